@@ -1,0 +1,1 @@
+//! The Kubernetes client: retries, discovery, watches and leases.

@@ -1,0 +1,1 @@
+//! Plans, applies, tracks and prunes a release.

@@ -1,0 +1,1 @@
+//! Finds and loads manifests and EJSON secrets, with source positions.

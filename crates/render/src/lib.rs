@@ -1,0 +1,1 @@
+//! Renders ERB templates with bindings and partials.

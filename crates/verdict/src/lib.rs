@@ -1,0 +1,1 @@
+//! Judges observed Kubernetes objects, without I/O.

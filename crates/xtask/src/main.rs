@@ -1,0 +1,3 @@
+//! Project tasks: demo, test, soak and bench.
+
+fn main() {}
