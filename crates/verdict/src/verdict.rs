@@ -1,0 +1,80 @@
+//! What judging an object yields.
+
+use std::time::Duration;
+
+use crate::ObjectId;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// The object's state in krane's words, such as `1 replica, 1 updatedReplica`.
+    pub status: String,
+    /// The state in a few words for a narrow table, such as `2/3 ready, 1 old`; while waiting, it
+    /// says what is waited for.
+    pub summary: String,
+    /// What is wrong, most telling first. A waiting object has problems too, while they might heal.
+    /// A failed, timed-out or unverified one has at least one.
+    pub problems: Vec<Problem>,
+    /// What a reader should know even after a pass: a crash that healed, skipped nodes, old pods.
+    pub notes: Vec<String>,
+    /// krane's paragraph for this failure or timeout, or what it would say on timing out now.
+    pub krane_message: Option<String>,
+    /// The time limit in krane's words, such as `timeout: 300s` or `progress deadline: 600s`.
+    pub limit: String,
+    pub evidence: Evidence,
+    /// The value of [`crate::Now::elapsed`] at which time alone may change this verdict.
+    pub recheck_at: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Waiting,
+    Passed,
+    /// It exists, but gives no sign of health either way.
+    Unverified,
+    Failed,
+    TimedOut,
+}
+
+/// One thing that is wrong. Pods that are wrong in the same way share one problem.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problem {
+    /// A stable word for programs and for announcing a problem once: `Crashing`, `OOMKilled`,
+    /// `ImagePull`, `Unschedulable`, `Superseded`.
+    pub reason: String,
+    /// One sentence that names the cause, such as `container web exited with code 3`.
+    pub cause: String,
+    /// What to do about it, where that is not obvious.
+    pub advice: Option<String>,
+    /// The pods that show it; the first is the one that `node` and `log` describe.
+    pub pods: Vec<String>,
+    pub node: Option<String>,
+    pub container: Option<String>,
+    pub exit_code: Option<i64>,
+    pub restarts: Option<i64>,
+    /// The log that explains it.
+    pub log: Option<LogSource>,
+}
+
+/// Where to look for more when an object does not pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Evidence {
+    /// The object itself, its latest ReplicaSet, and one telling pod.
+    pub events: Vec<EventSource>,
+    /// Every started container of the telling pod, init containers included.
+    pub logs: Vec<LogSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EventSource {
+    pub id: ObjectId,
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogSource {
+    pub pod: String,
+    pub container: String,
+    /// Whether the run that matters is the one before the present one.
+    pub previous: bool,
+}
