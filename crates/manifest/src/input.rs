@@ -1,0 +1,99 @@
+//! Reads the files that the arguments lead to.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use crate::limits::{INPUT_BYTES, MIB};
+use crate::listing::Listing;
+use crate::{Dialect, Problem, Source, decode};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoadOptions {
+    pub dialect: Dialect,
+    /// Whether directories are searched below their direct entries.
+    pub recursive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Yaml,
+    Json,
+    Erb,
+    Ejson,
+}
+
+/// A decoded file. `Debug` hides the text.
+#[derive(Clone)]
+pub struct InputFile {
+    /// The name that messages show.
+    pub name: String,
+    /// `None` for standard input.
+    pub path: Option<PathBuf>,
+    pub kind: FileKind,
+    pub text: String,
+}
+
+/// Finds, orders, reads and decodes the input; the path `-` is `stdin`. Every problem returned is
+/// an error. [`left_out`](crate::left_out) gives the warnings.
+pub fn read(
+    paths: &[PathBuf],
+    stdin: &mut dyn Read,
+    options: &LoadOptions,
+) -> (Vec<InputFile>, Vec<Problem>) {
+    let Listing {
+        entries,
+        mut errors,
+        ..
+    } = Listing::new(paths, options);
+    let mut files = Vec::new();
+    let mut room = INPUT_BYTES;
+    for (path, kind) in entries {
+        let name = match (&path, options.dialect) {
+            (Some(path), _) => path.display().to_string(),
+            (None, Dialect::Krane) => "from_stdin.yml".to_owned(),
+            (None, Dialect::Kubectl) => "<stdin>".to_owned(),
+        };
+        let source = Source::named(&name);
+        let mut bytes = Vec::new();
+        let limit = room as u64 + 1;
+        let outcome = match &path {
+            Some(path) => {
+                File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes))
+            }
+            None => (&mut *stdin).take(limit).read_to_end(&mut bytes),
+        };
+        if let Err(error) = outcome {
+            errors.push(source.problem(format!("cannot be read: {error}; check its permissions")));
+            continue;
+        }
+        let Some(left) = room.checked_sub(bytes.len()) else {
+            errors.push(source.problem(format!(
+                "this takes the input past the limit of {} MiB; check that it holds manifests, or split the deploy",
+                INPUT_BYTES / MIB
+            )));
+            break;
+        };
+        room = left;
+        match decode(&bytes) {
+            Ok(text) => files.push(InputFile {
+                name,
+                path,
+                kind,
+                text,
+            }),
+            Err(error) => errors.push(source.at_line(error.line).problem(error.to_string())),
+        }
+    }
+    (files, errors)
+}
+
+impl fmt::Debug for InputFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InputFile")
+            .field("name", &self.name)
+            .field("kind", &self.kind)
+            .finish_non_exhaustive()
+    }
+}

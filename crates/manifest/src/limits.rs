@@ -1,0 +1,22 @@
+//! Bounds on input, far above real use, so that a hostile or broken file is refused quickly.
+
+pub(crate) const MIB: usize = 1 << 20;
+
+/// Bytes in all files of one run together. Stops an endless pipe from filling the memory.
+pub const INPUT_BYTES: usize = 128 * MIB;
+
+/// Levels of mappings and lists, with aliases expanded. Keeps every recursive walk off the end of
+/// the stack, and leaves room below the 128 levels at which `serde_json` refuses a server's reply.
+pub const DEPTH: usize = 100;
+
+/// Values that aliases may add to one document.
+pub const DOCUMENT_ALIAS_NODES: usize = 500_000;
+
+/// Bytes of text that aliases may add to one document.
+pub const DOCUMENT_ALIAS_BYTES: usize = 16 * MIB;
+
+/// Values that aliases may add to all documents together.
+pub const TOTAL_ALIAS_NODES: usize = 4_000_000;
+
+/// Bytes of text that aliases may add to all documents together.
+pub const TOTAL_ALIAS_BYTES: usize = 128 * MIB;

@@ -1,0 +1,303 @@
+//! Decides which files the arguments mean, and in what order. A file that is left out gets its
+//! objects pruned, so whatever looks like a manifest is taken, refused or warned about.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use crate::{Dialect, FileKind, LoadOptions, Problem, Source};
+
+const SECRETS_FILE: &str = "secrets.ejson";
+/// Holds templates that other templates include, which are not manifests of their own.
+const PARTIALS_DIRECTORY: &str = "partials";
+
+/// Warnings about what lies in the given directories, looks like manifests, and is not read.
+pub fn left_out(paths: &[PathBuf], options: &LoadOptions) -> Vec<Problem> {
+    let listing = Listing::new(paths, options);
+    let unread = listing
+        .passed_over
+        .iter()
+        .filter(|(path, _)| !listing.seen.contains(&identity(path)));
+    unread
+        .map(|(path, reason)| problem(path, *reason))
+        .collect()
+}
+
+pub(crate) struct Listing {
+    /// In reading order. No path stands for standard input.
+    pub entries: Vec<(Option<PathBuf>, FileKind)>,
+    pub errors: Vec<Problem>,
+    options: LoadOptions,
+    /// With the reason. Another argument may still name one of them.
+    passed_over: Vec<(PathBuf, &'static str)>,
+    seen: HashSet<PathBuf>,
+}
+
+impl Listing {
+    pub(crate) fn new(paths: &[PathBuf], options: &LoadOptions) -> Self {
+        let mut listing = Self {
+            entries: Vec::new(),
+            errors: Vec::new(),
+            options: *options,
+            passed_over: Vec::new(),
+            seen: HashSet::new(),
+        };
+        let mut given = HashSet::new();
+        let mut paths: Vec<&Path> = paths
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| given.insert(*path))
+            .collect();
+        if options.dialect == Dialect::Krane {
+            paths = in_krane_order(paths);
+        }
+        for path in paths {
+            if is_stdin(path) {
+                listing.entries.push((None, FileKind::Yaml));
+                continue;
+            }
+            match fs::metadata(path) {
+                Ok(metadata) if metadata.is_dir() => listing.add_directory(path),
+                Ok(_) => listing.add_named_file(path),
+                Err(error) => listing.errors.push(unreachable_path(path, &error)),
+            }
+        }
+        listing
+    }
+
+    fn add_named_file(&mut self, path: &Path) {
+        let name = file_name(path);
+        let lower = name.to_lowercase();
+        match (kind_of(&name, self.options.dialect), self.options.dialect) {
+            (Some(kind), _) => self.take(path, kind),
+            (None, Dialect::Kubectl) if lower.ends_with(".ejson") => self.take(path, FileKind::Ejson),
+            (None, Dialect::Kubectl) if lower.ends_with(".erb") => self.take(path, FileKind::Erb),
+            (None, Dialect::Kubectl) => self.take(path, FileKind::Yaml),
+            (None, Dialect::Krane) => self.errors.push(problem(
+                path,
+                format!(
+                    "File {} does not have valid suffix (supported suffixes: .yml.erb, .yml, .yaml, .yaml.erb, or the exact name {SECRETS_FILE}); rename it",
+                    path.display()
+                ),
+            )),
+        }
+    }
+
+    fn add_directory(&mut self, root: &Path) {
+        if self.seen.contains(&identity(root)) {
+            return;
+        }
+        let errors_before = self.errors.len();
+        let (mut found, mut has_subdirectories) = (false, false);
+        let mut pending = Vec::new();
+        self.enter(root, &mut pending);
+        while let Some(path) = pending.pop() {
+            let name = file_name(&path);
+            let kind = kind_of(&name, self.options.dialect);
+            match (fs::metadata(&path), kind) {
+                // A mounted ConfigMap keeps its files in `..data` and links to each from the top.
+                (Ok(metadata), _) if metadata.is_dir() && name.starts_with("..") => {}
+                (Ok(metadata), _) if metadata.is_dir() => {
+                    has_subdirectories = true;
+                    if self.options.recursive {
+                        found |= self.seen.contains(&identity(&path));
+                        self.enter(&path, &mut pending);
+                    } else {
+                        self.pass_over_directory(path);
+                    }
+                }
+                (Ok(_), Some(FileKind::Erb)) if is_partial(&path, root) => {}
+                (Ok(metadata), Some(kind)) if metadata.is_file() => {
+                    found = true;
+                    self.take(&path, kind);
+                }
+                (Ok(_), Some(_)) => self.errors.push(problem(
+                    &path,
+                    "is a pipe, socket or device, not a file; remove it from the directory, or name it with -f",
+                )),
+                (Ok(_), None) => self.pass_over_file(path, &name),
+                (Err(error), Some(_)) => self.errors.push(unreachable_path(&path, &error)),
+                // It may be a directory of manifests.
+                (Err(error), None) if self.options.recursive => self.errors.push(unreachable_path(&path, &error)),
+                (Err(_), None) => {}
+            }
+        }
+        if !found && self.errors.len() == errors_before {
+            let advice = match self.options.dialect {
+                _ if has_subdirectories && !self.options.recursive => {
+                    "add -R to read its subdirectories, or name one of them"
+                }
+                Dialect::Kubectl => "file names must end in .yaml, .yml or .json",
+                Dialect::Krane => "file names must end in .yml, .yaml, .yml.erb or .yaml.erb",
+            };
+            let message = format!(
+                "Template directory {} does not contain any valid templates; {advice}",
+                root.display()
+            );
+            self.errors.push(problem(root, message));
+        }
+    }
+
+    /// Queues the entries of a directory, unless a link has led to it before.
+    fn enter(&mut self, directory: &Path, pending: &mut Vec<PathBuf>) {
+        if !self.seen.insert(identity(directory)) {
+            return;
+        }
+        match sorted_entries(directory) {
+            Ok(entries) => pending.extend(entries.into_iter().rev()),
+            Err(error) => self.errors.push(unreachable_path(directory, &error)),
+        }
+    }
+
+    fn take(&mut self, path: &Path, kind: FileKind) {
+        // A template that is linked into two directories finds different partials in each.
+        let key = match (kind, path.parent(), path.file_name()) {
+            (FileKind::Erb, Some(parent), Some(name)) => {
+                identity(&Path::new(".").join(parent)).join(name)
+            }
+            _ => identity(path),
+        };
+        if self.seen.insert(key) {
+            self.entries.push((Some(path.to_owned()), kind));
+        }
+    }
+
+    fn pass_over_file(&mut self, path: PathBuf, name: &str) {
+        let lower = name.trim_end().to_lowercase();
+        let reason = if kind_of(&lower, self.options.dialect).is_some() {
+            "is not read, because its name must end in lower case with no trailing space; rename it"
+        } else if lower.ends_with(".ejson") {
+            "is not read, because only secrets.ejson is taken from a directory; rename it if it belongs to this deploy"
+        } else if lower.ends_with(".erb") {
+            "is not read, because the name of a template must end in .yaml.erb or .yml.erb; rename it if it holds manifests"
+        } else if lower.ends_with(".json") {
+            "is not read, because krane's file rules leave out JSON; rename it to .yml if it holds manifests"
+        } else {
+            return;
+        };
+        self.passed_over.push((path, reason));
+    }
+
+    /// Under krane's rules, subdirectories for partials and other environments are the custom.
+    fn pass_over_directory(&mut self, path: PathBuf) {
+        let name = file_name(&path);
+        if self.options.dialect == Dialect::Kubectl
+            && name != PARTIALS_DIRECTORY
+            && !name.starts_with('.')
+            && may_hold_manifests(&path)
+        {
+            self.passed_over.push((
+                path,
+                "is a subdirectory and is not read; add -R if its manifests belong to this deploy",
+            ));
+        }
+    }
+}
+
+/// The kind of a file that is taken from a directory.
+fn kind_of(name: &str, dialect: Dialect) -> Option<FileKind> {
+    let is_yaml = |name: &str| name.ends_with(".yaml") || name.ends_with(".yml");
+    let is_json = |name: &str| dialect == Dialect::Kubectl && name.ends_with(".json");
+    match name.strip_suffix(".erb") {
+        Some(stem) => {
+            let is_bare = dialect == Dialect::Kubectl && !stem.contains('.');
+            (is_yaml(stem) || is_json(stem) || is_bare).then_some(FileKind::Erb)
+        }
+        None if name == SECRETS_FILE => Some(FileKind::Ejson),
+        None if is_yaml(name) => Some(FileKind::Yaml),
+        None => is_json(name).then_some(FileKind::Json),
+    }
+}
+
+/// Directories as given, then standard input, then files sorted and grouped by directory.
+fn in_krane_order(paths: Vec<&Path>) -> Vec<&Path> {
+    let (mut ordered, mut files): (Vec<_>, Vec<_>) = paths
+        .into_iter()
+        .partition(|path| is_stdin(path) || path.is_dir());
+    ordered.sort_by_key(|path| is_stdin(path));
+    files.sort_by_key(|path| path.as_os_str());
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for file in files {
+        groups.entry(file.parent()).or_default().push(file);
+    }
+    ordered.extend(groups.into_values().flatten());
+    ordered
+}
+
+/// Looks a bounded way into a directory that is not read, and says yes when it cannot tell.
+fn may_hold_manifests(directory: &Path) -> bool {
+    const DIRECTORIES_SEARCHED: usize = 50;
+    let mut pending = vec![directory.to_owned()];
+    for _ in 0..DIRECTORIES_SEARCHED {
+        let Some(next) = pending.pop() else {
+            return false;
+        };
+        let Ok(entries) = sorted_entries(&next) else {
+            return true;
+        };
+        if entries
+            .iter()
+            .any(|path| kind_of(&file_name(path), Dialect::Kubectl).is_some())
+        {
+            return true;
+        }
+        pending.extend(entries.into_iter().filter(|path| path.is_dir()));
+    }
+    true
+}
+
+fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = fs::read_dir(directory)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(entries)
+}
+
+fn is_partial(path: &Path, root: &Path) -> bool {
+    path.strip_prefix(root)
+        .is_ok_and(|below| below.iter().any(|part| part == PARTIALS_DIRECTORY))
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name()
+        .map(OsStr::to_string_lossy)
+        .unwrap_or_default()
+        .into_owned()
+}
+
+/// A pipe such as `/dev/fd/63` has no canonical path.
+fn identity(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+fn unreachable_path(path: &Path, error: &io::Error) -> Problem {
+    let shown = path.display();
+    let message = match error.kind() {
+        ErrorKind::PermissionDenied => format!("cannot be read: {error}; check its permissions"),
+        _ if path.is_symlink() => {
+            "is a symbolic link that leads to no file; repair or remove the link".to_owned()
+        }
+        ErrorKind::NotFound if shown.to_string().contains("://") => {
+            "is a URL, and only local files are read; download it first, or pipe it to `-f -`"
+                .to_owned()
+        }
+        ErrorKind::NotFound | ErrorKind::NotADirectory => {
+            format!("File {shown} does not exist; check the path")
+        }
+        _ => format!("cannot be read: {error}; check the path"),
+    };
+    problem(path, message)
+}
+
+fn problem(path: &Path, message: impl Into<String>) -> Problem {
+    Source::named(&path.display().to_string()).problem(message)
+}

@@ -1,0 +1,293 @@
+//! Turns files into Kubernetes objects, collecting every problem on the way.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::ejson::SecretsFile;
+use crate::yaml::{self, Aliases, DuplicateKey, Node, Value};
+use crate::{Dialect, FileKind, InputFile, Problem, Source, encoding, export};
+
+/// One object. `Debug` hides the body.
+#[derive(Clone)]
+pub struct Document {
+    /// A mapping with a string `apiVersion`, `kind`, and `metadata.name` or `generateName`.
+    pub body: serde_json::Value,
+    pub source: Source,
+}
+
+/// A set of manifests. With any error it is incomplete and must not be deployed.
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub documents: Vec<Document>,
+    pub secrets_files: Vec<SecretsFile>,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Parses the files in order. Templates must have been rendered; EJSON is not decrypted yet.
+pub fn parse(files: Vec<InputFile>, dialect: Dialect) -> Loaded {
+    let mut loader = Loader {
+        dialect,
+        loaded: Loaded::default(),
+    };
+    let mut aliases = Aliases::default();
+    let several_files = files.len() > 1;
+    for file in files {
+        let source = Source::named(&file.name);
+        let text = encoding::normalize(file.text);
+        match file.kind {
+            // A command that fails before a pipe prints nothing, and the other files would then
+            // pass for the whole set.
+            _ if file.path.is_none() && several_files && text.trim().is_empty() => loader.refuse(
+                &source,
+                "standard input is empty, so the objects expected from it would be pruned; check the command before the pipe",
+            ),
+            FileKind::Yaml | FileKind::Json => loader.add_file(&source, text, &mut aliases),
+            FileKind::Erb => loader.refuse(
+                &source,
+                "ERB template discovered with rendering disabled; add --render, or pipe the output of `render` to `-f -`",
+            ),
+            FileKind::Ejson => loader.add_secrets_file(&file.name, text),
+        }
+    }
+    loader.loaded
+}
+
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Document")
+            .field("source", &self.source)
+            .finish_non_exhaustive()
+    }
+}
+
+struct Loader {
+    dialect: Dialect,
+    loaded: Loaded,
+}
+
+/// What a typed list such as `PodList` says about items that name no type of their own.
+#[derive(Clone, Copy)]
+struct ItemType<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+}
+
+impl Loader {
+    fn add_secrets_file(&mut self, name: &str, text: String) {
+        match SecretsFile::parse(name, text) {
+            Ok(file) => {
+                if file.is_empty() {
+                    self.warn(file.source(), "No secrets will be created, because `kubernetes_secrets` is missing or empty");
+                }
+                self.loaded.secrets_files.push(file);
+            }
+            Err(problem) => self.loaded.errors.push(problem),
+        }
+    }
+
+    fn add_file(&mut self, file: &Source, text: String, aliases: &mut Aliases) {
+        let outcomes = |loaded: &Loaded| loaded.documents.len() + loaded.errors.len();
+        let before = outcomes(&self.loaded);
+        let text = Arc::new(text);
+        for document in yaml::documents(&text, self.dialect, aliases) {
+            match document {
+                Ok(document) => {
+                    for duplicate in &document.duplicates {
+                        self.warn(&file.at_line(duplicate.line), duplicate_warning(duplicate));
+                    }
+                    self.add(
+                        &document.root,
+                        file.at_document(&text, &document, self.dialect),
+                        None,
+                    );
+                }
+                Err(error) => self.refuse(&file.at_line(error.line), error.to_string()),
+            }
+        }
+        if self.dialect == Dialect::Kubectl && outcomes(&self.loaded) == before {
+            self.warn(file, "holds no objects; check that it was written in full");
+        }
+    }
+
+    /// Recursion is bounded by the depth limit of the tree.
+    fn add(&mut self, node: &Node, source: Source, item_type: Option<ItemType<'_>>) {
+        let is_scalar = matches!(node.value, Value::Bool(_) | Value::String(_));
+        if node.is_blank() && (self.dialect == Dialect::Krane || !is_scalar) {
+            return;
+        }
+        if node.as_mapping().is_none() {
+            let advice = match node.value {
+                Value::Sequence(_) => "separate objects with `---` lines instead",
+                _ => "check that this file is meant to be deployed",
+            };
+            let found = node.value.description();
+            return self.refuse(
+                &source,
+                format!("Template is not a valid Kubernetes manifest: the document is {found}, not a mapping with apiVersion, kind and metadata; {advice}"),
+            );
+        }
+        if is_list(node) {
+            return self.add_list(node, &source);
+        }
+        let item_type =
+            item_type.filter(|_| node.get("kind").is_none() && node.get("apiVersion").is_none());
+        let errors_before = self.loaded.errors.len();
+        if item_type.is_none() {
+            self.check_type(node, &source);
+        }
+        self.check_name(node, &source);
+        if self.dialect == Dialect::Krane {
+            self.check_containers(node, &source);
+        }
+        if self.loaded.errors.len() > errors_before {
+            return;
+        }
+        let mut body = node.to_json();
+        if let (Some(ItemType { api_version, kind }), Some(fields)) =
+            (item_type, body.as_object_mut())
+        {
+            fields.insert("apiVersion".to_owned(), api_version.into());
+            fields.insert("kind".to_owned(), kind.into());
+        }
+        export::strip_server_fields(&mut body);
+        self.loaded.documents.push(Document { body, source });
+    }
+
+    fn add_list(&mut self, list: &Node, source: &Source) {
+        if self.dialect == Dialect::Krane {
+            return self.refuse(
+                source,
+                format!("{NAME_REQUIRED}, and krane's file rules take no List; write each item as a document of its own, or use --input kubectl"),
+            );
+        }
+        let items = match list.get("items").map(|items| &items.value) {
+            Some(Value::Sequence(items)) => items,
+            Some(Value::Null) => return,
+            _ => {
+                return self.refuse(
+                    source,
+                    "a List needs `items` with a list of objects; add it",
+                );
+            }
+        };
+        let kind = text_of(list, "kind")
+            .and_then(|kind| kind.strip_suffix("List"))
+            .filter(|kind| !kind.is_empty());
+        let item_type = text_of(list, "apiVersion")
+            .zip(kind)
+            .map(|(api_version, kind)| ItemType { api_version, kind });
+        for (index, item) in items.iter().enumerate() {
+            self.add(item, source.at_item(index, item.line), item_type);
+        }
+    }
+
+    fn check_type(&mut self, object: &Node, source: &Source) {
+        for (field, example) in [("kind", "Deployment"), ("apiVersion", "apps/v1")] {
+            if !self.has_text(object, field, field, source) {
+                self.refuse(source, format!("Template is missing required field '{field}'; add it, as in `{field}: {example}`"));
+            }
+        }
+    }
+
+    fn check_name(&mut self, object: &Node, source: &Source) {
+        let metadata = object.get("metadata");
+        let named = metadata.is_some_and(|metadata| {
+            self.has_text(metadata, "name", "metadata.name", source)
+                | self.has_text(metadata, "generateName", "metadata.generateName", source)
+        });
+        if named {
+            return;
+        }
+        let advice = match text_of(object, "kind") {
+            Some("Kustomization") => {
+                "this file is for kustomize, so pipe the output of `kustomize build` to `-f -` instead"
+            }
+            _ => "add a name, indented under `metadata`",
+        };
+        let line = metadata.map_or(source.line(), |metadata| metadata.line);
+        self.refuse(&source.at_line(line), format!("{NAME_REQUIRED}; {advice}"));
+    }
+
+    fn check_containers(&mut self, object: &Node, source: &Source) {
+        let is_pod =
+            text_of(object, "kind") == Some("Pod") && text_of(object, "apiVersion") == Some("v1");
+        if is_pod
+            && object
+                .get("spec")
+                .and_then(|spec| spec.get("containers"))
+                .is_none_or(Node::is_blank)
+        {
+            self.refuse(
+                source,
+                "Template is missing required field spec.containers; give the pod a container",
+            );
+        }
+    }
+
+    /// Whether the field is set. One that is set to something other than a string is refused here.
+    fn has_text(&mut self, parent: &Node, key: &str, path: &str, source: &Source) -> bool {
+        let Some(node) = parent.get(key) else {
+            return false;
+        };
+        match &node.value {
+            Value::Null => false,
+            Value::String(text) => !text.trim().is_empty(),
+            other => {
+                let message = format!(
+                    "{path} is {}, not a string; put it in quotes",
+                    other.description()
+                );
+                self.refuse(&source.at_line(node.line), message);
+                true
+            }
+        }
+    }
+
+    fn refuse(&mut self, source: &Source, message: impl Into<String>) {
+        self.loaded.errors.push(source.problem(message));
+    }
+
+    fn warn(&mut self, source: &Source, message: impl Into<String>) {
+        self.loaded.warnings.push(source.problem(message));
+    }
+}
+
+const NAME_REQUIRED: &str =
+    "Template must specify one of 'metadata.name' or 'metadata.generateName'";
+
+/// A custom kind may end in `List` too; it then has a name, and no objects under `items`.
+fn is_list(node: &Node) -> bool {
+    match (text_of(node, "kind"), node.get("items")) {
+        (Some("List"), _) => true,
+        (Some(kind), Some(items)) if kind.ends_with("List") => {
+            let is_named = node
+                .get("metadata")
+                .is_some_and(|metadata| text_of(metadata, "name").is_some());
+            !is_named
+                || items
+                    .as_sequence()
+                    .unwrap_or_default()
+                    .iter()
+                    .any(|item| item.get("metadata").is_some())
+        }
+        _ => false,
+    }
+}
+
+fn text_of<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+    node.get(key)?.as_str()
+}
+
+fn duplicate_warning(duplicate: &DuplicateKey) -> String {
+    let earlier = duplicate.earlier_line;
+    if duplicate.is_kind {
+        format!(
+            "duplicate key: `kind` is also set on line {earlier}, and only the last counts; if these are two objects, the first is lost, so put a `---` line between them"
+        )
+    } else {
+        format!(
+            "duplicate key: it is also set on line {earlier}, and only the last counts; remove one of them"
+        )
+    }
+}

@@ -1,0 +1,147 @@
+//! Where an object came from, and problems that point there.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use crate::yaml::{self, Extent, Node};
+use crate::{Dialect, field_path};
+
+/// A file and a line in it. Cheap to clone.
+#[derive(Clone)]
+pub struct Source {
+    file: Arc<str>,
+    line: usize,
+    document: Option<Arc<DocumentText>>,
+    /// The way from the document to this object, through the `items` of lists.
+    items: Vec<usize>,
+}
+
+/// Something wrong with the input: the place, the cause and what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub source: Source,
+    pub message: String,
+}
+
+impl Source {
+    /// A source with no line: a whole file, or an object that no file holds.
+    pub fn named(name: &str) -> Self {
+        Self {
+            file: name.into(),
+            line: 0,
+            document: None,
+            items: Vec::new(),
+        }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// Counted from 1; 0 when there is none.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    /// Another line of the same file.
+    pub fn at_line(&self, line: usize) -> Self {
+        Self {
+            line,
+            ..self.clone()
+        }
+    }
+
+    /// The line of a field of this object, named as the API server names it, or else of the
+    /// deepest part of the path that the file has.
+    pub fn at_field(&self, path: &str) -> Self {
+        let line = self
+            .object()
+            .and_then(|object| field_path::line(object, path));
+        self.at_line(line.unwrap_or(self.line))
+    }
+
+    pub(crate) fn at_document(
+        &self,
+        text: &Arc<String>,
+        document: &yaml::Document,
+        dialect: Dialect,
+    ) -> Self {
+        let text = DocumentText {
+            file_text: Arc::clone(text),
+            extent: document.extent.clone(),
+            dialect,
+            tree: OnceLock::new(),
+        };
+        Self {
+            document: Some(Arc::new(text)),
+            ..self.at_line(document.root.line)
+        }
+    }
+
+    pub(crate) fn at_item(&self, index: usize, line: usize) -> Self {
+        let mut item = self.at_line(line);
+        item.items.push(index);
+        item
+    }
+
+    pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem {
+            source: self.clone(),
+            message: message.into(),
+        }
+    }
+
+    fn object(&self) -> Option<&Node> {
+        let root = self.document.as_ref()?.tree()?;
+        self.items.iter().try_fold(root, |list, &index| {
+            list.get("items")?.as_sequence()?.get(index)
+        })
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.file == other.file && self.line == other.line
+    }
+}
+
+impl Eq for Source {}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}", self.file),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Source({self})")
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.source, self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// Lines of fields matter only to errors, so a document is parsed again for them, at most once.
+struct DocumentText {
+    file_text: Arc<String>,
+    extent: Extent,
+    dialect: Dialect,
+    tree: OnceLock<Option<Node>>,
+}
+
+impl DocumentText {
+    fn tree(&self) -> Option<&Node> {
+        self.tree
+            .get_or_init(|| yaml::parse_again(&self.file_text, &self.extent, self.dialect))
+            .as_ref()
+    }
+}

@@ -1,0 +1,108 @@
+//! YAML as kubectl or Ruby reads it, parsed into trees that keep key order and lines.
+
+mod chunk;
+mod error;
+mod events;
+mod leniency;
+mod node;
+mod scalar;
+mod tree;
+
+pub use error::Error;
+pub use node::{Node, Value};
+
+pub(crate) use chunk::Extent;
+pub(crate) use error::Cause;
+pub(crate) use tree::{Aliases, TreeBuilder};
+
+use crate::{Dialect, encoding, json};
+
+/// One document of a stream. An empty one after `---` has a null root.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub root: Node,
+    /// Whether the document began with `---`.
+    pub explicit_start: bool,
+    pub duplicates: Vec<DuplicateKey>,
+    pub(crate) extent: Extent,
+}
+
+/// A key written twice in one mapping. The later value is the one kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DuplicateKey {
+    pub line: usize,
+    pub earlier_line: usize,
+    /// The key is the document's own `kind`, so two objects have probably run together.
+    pub(crate) is_kind: bool,
+}
+
+/// Parses every document of `text`, stopping at the first error. Text that holds only comments
+/// has no documents.
+pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
+    documents(
+        &encoding::normalize(text.to_owned()),
+        dialect,
+        &mut Aliases::default(),
+    )
+    .collect()
+}
+
+/// Parses normalized text one document at a time, going on after an error.
+pub(crate) fn documents(
+    text: &str,
+    dialect: Dialect,
+    aliases: &mut Aliases,
+) -> impl Iterator<Item = Result<Document, Error>> {
+    chunk::split(text, dialect).flat_map(move |chunk| {
+        let (mut documents, error) = match parse_extent(text, &chunk.extent, dialect, aliases) {
+            Ok(documents) => (documents, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        if let Some(line) = chunk.marker_line {
+            match documents.first_mut() {
+                Some(first) => first.explicit_start = true,
+                None if error.is_none() => documents.push(Document {
+                    root: Node {
+                        line,
+                        value: Value::Null,
+                    },
+                    explicit_start: true,
+                    duplicates: Vec::new(),
+                    extent: chunk.extent,
+                }),
+                None => {}
+            }
+        }
+        documents.into_iter().map(Ok).chain(error.map(Err))
+    })
+}
+
+pub(crate) fn parse_again(text: &str, extent: &Extent, dialect: Dialect) -> Option<Node> {
+    let documents = parse_extent(text, extent, dialect, &mut Aliases::default()).ok()?;
+    documents.into_iter().next().map(|document| document.root)
+}
+
+/// Like kubectl, reads what starts with a brace as JSON, and as YAML if it is not.
+fn parse_extent(
+    text: &str,
+    extent: &Extent,
+    dialect: Dialect,
+    aliases: &mut Aliases,
+) -> Result<Vec<Document>, Error> {
+    let mut as_yaml = || events::documents(text, extent, dialect, aliases);
+    match extent.text(text).trim_start().strip_prefix('{') {
+        Some(inside) if dialect == Dialect::Kubectl => {
+            json::documents(text, extent).or_else(|json_error| {
+                let meant_as_json = inside.trim_start().starts_with('"');
+                as_yaml().map_err(|yaml_error| {
+                    if meant_as_json {
+                        json_error
+                    } else {
+                        yaml_error
+                    }
+                })
+            })
+        }
+        _ => as_yaml(),
+    }
+}
