@@ -1,1 +1,30 @@
-//! Throwaway Kubernetes control planes and nodes for tests.
+//! Throwaway Kubernetes control planes and nodes for tests. `docs/testing.md` is the manual.
+//!
+//! Starting things returns a `Result`. The helpers on [`Cluster`] panic instead, as assertions do.
+
+mod client;
+mod cluster;
+mod control_plane;
+mod keeper;
+mod kubeconfig;
+mod nodes;
+mod objects;
+mod pki;
+pub mod programs;
+mod script;
+mod server;
+mod standin;
+mod wait;
+
+pub use client::Reply;
+pub use cluster::{Cluster, shared, unique_name};
+pub use control_plane::{ControlPlane, Options};
+pub use kubeconfig::{CONTEXT, Credentials};
+pub use nodes::Node;
+pub use objects::Namespace;
+pub use wait::{PATIENCE, wait_for};
+
+/// The image whose behaviour is set by container arguments, on either tier.
+pub const APP_IMAGE: &str = "registry.test/app:1";
+/// An image that its registry does not have.
+pub const MISSING_IMAGE: &str = "registry.test/missing:1";

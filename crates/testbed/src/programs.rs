@@ -1,0 +1,123 @@
+//! Finding or installing the programs that tests run.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+const KUBERNETES_PACKAGES: [&str; 3] = [
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "etcd=3.4.16",
+];
+const KUBERNETES_PROGRAMS: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+];
+
+/// The folder that holds etcd and the Kubernetes programs: `MOORLINE_KUBE_BIN`, or else the cache.
+pub fn kubernetes() -> Result<PathBuf> {
+    let folder = match setting("MOORLINE_KUBE_BIN") {
+        Some(folder) => std::path::absolute(folder)?,
+        None => conda(&KUBERNETES_PACKAGES).map_err(|error| {
+            anyhow::anyhow!(
+                "{error:#} (or set MOORLINE_KUBE_BIN to a folder with {})",
+                KUBERNETES_PROGRAMS.join(", ")
+            )
+        })?,
+    };
+    for program in KUBERNETES_PROGRAMS {
+        ensure!(
+            folder.join(program).is_file(),
+            "{} has no {program}; add it, or point MOORLINE_KUBE_BIN elsewhere",
+            folder.display()
+        );
+    }
+    Ok(folder)
+}
+
+/// The `bin` folder of a cached environment with these conda-forge packages, each `name=version`.
+pub fn conda(packages: &[&str]) -> Result<PathBuf> {
+    let name = packages.join("_").replace('=', "-");
+    let prefix = cached(&name, |prefix, lock| {
+        let installer = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find_map(on_path)
+            .with_context(|| {
+                format!(
+                    "install micromamba, mamba or conda, to fetch {} from conda-forge",
+                    packages.join(", ")
+                )
+            })?;
+        run(Command::new(installer)
+            .args(["create", "--yes", "--quiet", "--override-channels"])
+            .args(["--channel", "conda-forge", "--prefix"])
+            .arg(prefix)
+            .args(packages)
+            // An installer that outlives us keeps the lock until it has stopped writing.
+            .stdin(lock.try_clone()?))
+        .map(drop)
+    })?;
+    Ok(prefix.join("bin"))
+}
+
+/// Where `PATH` has this program.
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+/// A folder in the cache, which `build` creates unless an earlier call finished doing so.
+pub(crate) fn cached(
+    name: &str,
+    build: impl FnOnce(&Path, &File) -> Result<()>,
+) -> Result<PathBuf> {
+    let cache = setting("XDG_CACHE_HOME")
+        .or_else(|| Some(setting("HOME")?.join(".cache")))
+        .context("set XDG_CACHE_HOME or HOME, so that the test bed has a cache")?
+        .join("moorline");
+    let folder = cache.join(name);
+    let complete = folder.join(".complete");
+    if complete.exists() {
+        return Ok(folder);
+    }
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    let lock = File::create(cache.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    if !complete.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        build(&folder, &lock)?;
+        fs::write(&complete, "")?;
+    }
+    Ok(folder)
+}
+
+/// Runs a command to its end, and gives its standard output.
+pub(crate) fn run(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {program}"))?;
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    ensure!(
+        output.status.success(),
+        "{program} failed ({}): {stdout}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(stdout)
+}
+
+pub(crate) fn setting(name: &str) -> Option<PathBuf> {
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
+}

@@ -1,0 +1,7 @@
+//! The test bed's own tests.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod control_plane;
+mod pods;
+mod stand_in;
