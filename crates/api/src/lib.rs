@@ -1,1 +1,30 @@
-//! The Kubernetes client: retries, discovery, watches and leases.
+//! The Kubernetes client: credentials, retries, discovery, watches and leases.
+//!
+//! Objects travel as raw JSON, since typed structs would drop a misspelt field before the server
+//! could refuse it.
+
+mod client;
+mod credentials;
+mod discovery;
+mod error;
+mod kubeconfig;
+mod lease;
+mod lines;
+mod logs;
+mod read;
+mod resource;
+mod retry;
+mod transport;
+mod watch;
+mod write;
+
+pub use client::{Attempt, Client};
+pub use discovery::Survey;
+pub use error::{Error, Status};
+pub use kubeconfig::{ConfigError, Connection};
+pub use lease::{Acquisition, Lock};
+pub use logs::LogRequest;
+pub use read::{Freshness, Listing, Scope};
+pub use resource::{Address, Resource, Shape};
+pub use watch::Change;
+pub use write::{FIELD_MANAGER, Mode, Reply};

@@ -1,0 +1,111 @@
+//! How a request fails.
+
+use serde_json::Value;
+
+/// Messages have had credentials masked, but may quote the object that was sent.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Status(Box<Status>),
+    #[error("{0}")]
+    Connection(String),
+    /// The server's certificate or ours was refused; trying again will not help.
+    #[error("{0}")]
+    Tls(String),
+    #[error("{0}")]
+    Credentials(String),
+    #[error("the server's reply is not what a Kubernetes API server sends ({0})")]
+    Reply(String),
+    #[error("the release's lock was lost to {0}")]
+    LockLost(String),
+}
+
+/// The server's refusal.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub code: u16,
+    /// Such as `NotFound`. Empty when something other than the API server answered.
+    pub reason: String,
+    pub message: String,
+    /// The plural of the kind that the refusal is about, if it names one.
+    pub about: Option<String>,
+    /// The fields at fault, each with its message.
+    pub causes: Vec<(String, String)>,
+    /// Whether an earlier attempt at this request may have taken effect.
+    pub repeated: bool,
+}
+
+impl Error {
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Status(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the API server says that a named object does not exist. Any other 404, such as a
+    /// proxy's, proves nothing.
+    pub fn is_absent(&self) -> bool {
+        self.status()
+            .is_some_and(|status| status.reason == "NotFound" && status.about.is_some())
+    }
+}
+
+impl Status {
+    pub(crate) fn parse(code: u16, body: &str) -> Self {
+        match serde_json::from_str::<Value>(body) {
+            Ok(status) if status["kind"] == "Status" => Self {
+                code,
+                ..Self::from_object(&status)
+            },
+            _ => {
+                let text: String = body.trim().chars().take(200).collect();
+                let message = format!("the server answered HTTP {code} {text}")
+                    .trim_end()
+                    .to_owned();
+                Self {
+                    code,
+                    message,
+                    ..Self::default()
+                }
+            }
+        }
+    }
+
+    pub(crate) fn from_object(status: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let details = &status["details"];
+        let causes = details["causes"].as_array().into_iter().flatten();
+        Self {
+            code: status["code"]
+                .as_u64()
+                .and_then(|code| code.try_into().ok())
+                .unwrap_or(500),
+            reason: text(&status["reason"]),
+            message: text(&status["message"]),
+            about: details["name"].as_str().map(|_| text(&details["kind"])),
+            causes: causes
+                .map(|cause| (text(&cause["field"]), text(&cause["message"])))
+                .collect(),
+            repeated: false,
+        }
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        Self::Status(Box::new(status))
+    }
+}

@@ -1,0 +1,176 @@
+//! Gets and lists.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::client::{Request, parse};
+use crate::resource::with_query;
+use crate::{Address, Client, Error, Resource, Shape};
+
+/// A set of objects of one kind.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub resource: Resource,
+    /// Ignored for a cluster-scoped resource.
+    pub namespace: String,
+    pub shape: Shape,
+    /// Selectors in the server's syntax; empty selects everything.
+    pub labels: String,
+    pub fields: String,
+    /// Narrows the set to one object, which a user who may get but not list can still read.
+    pub name: Option<String>,
+    /// Lists only objects whose JSON holds this text, without parsing the rest.
+    pub mentioning: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// Shows every write that ended before the list began.
+    Current,
+    /// From the server's watch cache: cheap among many objects, and as far behind as a watch.
+    Cached,
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub items: Vec<Value>,
+    /// Where a watch continues. Empty if the objects could only be read by name.
+    pub version: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+    metadata: PageMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PageMetadata {
+    #[serde(rename = "resourceVersion")]
+    version: String,
+    #[serde(rename = "continue")]
+    next: String,
+}
+
+const PAGE_SIZE: &str = "1000";
+const RESTARTS_AFTER_EXPIRY: u32 = 3;
+
+impl Scope {
+    pub fn all(resource: &Resource, namespace: &str, shape: Shape) -> Self {
+        Self {
+            resource: resource.clone(),
+            namespace: namespace.to_owned(),
+            shape,
+            labels: String::new(),
+            fields: String::new(),
+            name: None,
+            mentioning: "",
+        }
+    }
+
+    pub(crate) fn path(&self, extra: &[(&str, &str)]) -> String {
+        let fields = match &self.name {
+            Some(name) => format!(
+                "metadata.name={}",
+                name.replace('\\', "\\\\")
+                    .replace(',', "\\,")
+                    .replace('=', "\\=")
+            ),
+            None => self.fields.clone(),
+        };
+        let selectors = [
+            ("labelSelector", self.labels.as_str()),
+            ("fieldSelector", &fields),
+        ];
+        with_query(
+            self.resource.collection_path(&self.namespace),
+            &[&selectors, extra].concat(),
+        )
+    }
+}
+
+impl Client {
+    /// `None` only if the API server says that the object does not exist.
+    pub async fn get(&self, at: Address<'_>, shape: Shape) -> Result<Option<Value>, Error> {
+        match self
+            .send(&Request::get("get", at.path(), shape.accept_object()))
+            .await
+        {
+            Ok(reply) => object_from(reply.body(), at.resource, shape).map(Some),
+            Err(error) if error.is_absent() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list(&self, scope: &Scope, freshness: Freshness) -> Result<Listing, Error> {
+        let mut restarts = 0;
+        loop {
+            match (self.list_pages(scope, freshness).await, &scope.name) {
+                (Err(error), _)
+                    if error.code() == Some(410) && restarts < RESTARTS_AFTER_EXPIRY =>
+                {
+                    restarts += 1
+                }
+                (Err(error), Some(name)) if error.is_forbidden() => {
+                    let object = self
+                        .get(scope.resource.at(&scope.namespace, name), scope.shape)
+                        .await?;
+                    return Ok(Listing {
+                        items: object.into_iter().collect(),
+                        version: String::new(),
+                    });
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+
+    async fn list_pages(&self, scope: &Scope, freshness: Freshness) -> Result<Listing, Error> {
+        let mut listing = Listing::default();
+        let mut next = String::new();
+        loop {
+            let version = if freshness == Freshness::Cached && next.is_empty() {
+                "0"
+            } else {
+                ""
+            };
+            let path = scope.path(&[
+                ("limit", PAGE_SIZE),
+                ("continue", &next),
+                ("resourceVersion", version),
+            ]);
+            let reply = self
+                .send(&Request::get("list", path, scope.shape.accept_list()))
+                .await?;
+            let page: Page<'_> = parse(reply.body())?;
+            for item in page
+                .items
+                .into_iter()
+                .flatten()
+                .filter(|item| item.get().contains(scope.mentioning))
+            {
+                listing.items.push(object_from(
+                    item.get().as_bytes(),
+                    &scope.resource,
+                    scope.shape,
+                )?);
+            }
+            (listing.version, next) = (page.metadata.version, page.metadata.next);
+            if next.is_empty() {
+                return Ok(listing);
+            }
+        }
+    }
+}
+
+pub(crate) fn object_from(json: &[u8], resource: &Resource, shape: Shape) -> Result<Value, Error> {
+    let mut object: Value = parse(json)?;
+    if !object["metadata"].is_object() {
+        return Err(Error::Reply("an object without metadata".into()));
+    }
+    resource.adopt(&mut object, shape);
+    Ok(object)
+}

@@ -1,0 +1,159 @@
+//! Decides whether and when a failed request is tried again.
+
+use std::time::Duration;
+
+use crate::Error;
+
+/// Long enough for an API server to restart.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+/// A server that has never answered is more likely a wrong address than a restart.
+const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(3);
+/// A 500 is often a verdict on the request, such as a webhook that is down, and not a passing fault.
+const INTERNAL_ERROR_PATIENCE: Duration = Duration::from_secs(12);
+/// A restarted API server refuses requests until it has loaded the roles and resource types.
+pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(10);
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+pub(crate) struct Situation {
+    /// How many attempts have failed, this one included.
+    pub(crate) failures: u32,
+    /// Since the first attempt began.
+    pub(crate) elapsed: Duration,
+    pub(crate) patience: Duration,
+    pub(crate) server_has_answered: bool,
+    /// Whether connections failed within the last [`SETTLING_TIME`].
+    pub(crate) settling: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+/// The wait before the next attempt, or `None` to give up.
+pub(crate) fn delay(error: &Error, situation: &Situation) -> Option<Duration> {
+    let patience = match error {
+        Error::Connection(_) if !situation.server_has_answered => FIRST_CONTACT_PATIENCE,
+        Error::Connection(_) => situation.patience,
+        Error::Status(status) => match status.code {
+            429 | 408 | 502..=504 => situation.patience,
+            // How server-side apply reports an object that does not fit the schema.
+            500 if status.message.contains("failed to create typed") => return None,
+            500 => INTERNAL_ERROR_PATIENCE,
+            401 | 403 if situation.settling => SETTLING_TIME,
+            404 if situation.settling && !error.is_absent() => SETTLING_TIME,
+            _ => return None,
+        },
+        Error::Tls(_) | Error::Credentials(_) | Error::Reply(_) | Error::LockLost(_) => {
+            return None;
+        }
+    };
+    let wait = backoff(situation.failures).max(
+        situation
+            .retry_after
+            .unwrap_or_default()
+            .min(LONGEST_RETRY_AFTER),
+    );
+    (situation.elapsed + wait < patience.min(situation.patience)).then_some(wait)
+}
+
+pub(crate) fn backoff(failures: u32) -> Duration {
+    FIRST_DELAY
+        .saturating_mul(1 << failures.saturating_sub(1).min(16))
+        .min(LONGEST_DELAY)
+}
+
+/// Lengthens a wait by up to a quarter, so that parallel requests do not return together.
+pub(crate) fn jitter(wait: Duration) -> Duration {
+    wait + wait * (getrandom::u32().unwrap_or_default() % 256) / 1024
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Status;
+
+    fn after(seconds: u64) -> Situation {
+        Situation {
+            failures: 1,
+            elapsed: Duration::from_secs(seconds),
+            patience: PATIENCE,
+            server_has_answered: true,
+            settling: false,
+            retry_after: None,
+        }
+    }
+
+    fn status(code: u16, message: &str) -> Error {
+        Status {
+            code,
+            message: message.into(),
+            ..Status::default()
+        }
+        .into()
+    }
+
+    #[test]
+    fn a_server_that_never_answered_gets_seconds_and_a_restart_gets_longer() {
+        let refused = Error::Connection("refused".into());
+        assert!(
+            delay(
+                &refused,
+                &Situation {
+                    server_has_answered: false,
+                    ..after(4)
+                }
+            )
+            .is_none()
+        );
+        assert!(delay(&refused, &after(60)).is_some());
+        assert!(delay(&refused, &after(90)).is_none());
+    }
+
+    #[test]
+    fn retry_after_is_honoured_within_a_limit() {
+        let asked = |seconds| Situation {
+            retry_after: Some(Duration::from_secs(seconds)),
+            ..after(0)
+        };
+        assert_eq!(
+            delay(&status(429, ""), &asked(3)),
+            Some(Duration::from_secs(3))
+        );
+        assert_eq!(
+            delay(&status(429, ""), &asked(u64::MAX)),
+            Some(LONGEST_RETRY_AFTER)
+        );
+    }
+
+    #[test]
+    fn refusals_are_final_unless_the_server_has_just_restarted() {
+        for code in [400, 403, 404, 409, 422] {
+            assert!(delay(&status(code, ""), &after(0)).is_none(), "{code}");
+        }
+        assert!(
+            delay(
+                &status(500, "failed to create typed patch object"),
+                &after(0)
+            )
+            .is_none()
+        );
+        assert!(
+            delay(
+                &status(403, ""),
+                &Situation {
+                    settling: true,
+                    ..after(0)
+                }
+            )
+            .is_some()
+        );
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_a_limit() {
+        assert_eq!(
+            [1, 2, 3, u32::MAX].map(|failures| backoff(failures).as_millis()),
+            [50, 100, 200, 2000]
+        );
+    }
+}
