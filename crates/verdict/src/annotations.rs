@@ -10,17 +10,19 @@ pub struct Finding {
     pub message: String,
 }
 
+pub(crate) const DEPRECATED_PREFIX: &str = "kubernetes-deploy.shopify.io/";
 /// In order of precedence.
-const PREFIXES: [&str; 3] = [
-    "moorline.dev/",
-    "kubernetes-deploy.shopify.io/",
-    "krane.shopify.io/",
-];
+const PREFIXES: [&str; 3] = ["moorline.dev/", DEPRECATED_PREFIX, "krane.shopify.io/"];
 
 /// The value of the annotation `name` under any prefix.
 pub fn get<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    entry(object, name)?.1.as_str()
+}
+
+/// The key as the user wrote it, and its value of whatever type.
+pub(crate) fn entry<'a>(object: &'a Value, name: &str) -> Option<(&'a String, &'a Value)> {
     let annotations = object["metadata"]["annotations"].as_object()?;
     PREFIXES
         .iter()
-        .find_map(|prefix| annotations.get(&format!("{prefix}{name}"))?.as_str())
+        .find_map(|prefix| annotations.get_key_value(&format!("{prefix}{name}")))
 }

@@ -2,16 +2,33 @@
 //! come out. Nothing here does I/O or reads a clock.
 
 pub mod annotations;
+mod assessment;
 mod cluster;
 mod duration;
+mod events;
+mod fields;
 mod identity;
+mod jsonpath;
+mod judge;
+mod kinds;
+mod limit;
+mod look;
+mod pods;
 mod policy;
+mod required_rollout;
+mod rollout_conditions;
 mod selector;
+mod supersession;
+mod validation;
 mod verdict;
 
 pub use cluster::{Cluster, Filter, Found, Query, Unknown};
 pub use duration::{DurationError, parse_duration};
 pub use identity::{GroupKind, ObjectId};
+pub use judge::{Judge, Now, Subject, Write, status_before};
+pub use kinds::{holds_up_later_stages, metadata_suffices};
+pub use limit::{limit, limit_duration};
 pub use policy::{CustomResources, FailOn, Jobs, Policy, Timeouts};
 pub use selector::{Requirement, Selector};
+pub use validation::validate;
 pub use verdict::{EventSource, Evidence, LogSource, Outcome, Problem, Verdict};

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::fields::Fields;
+
 /// Requirements on labels, by key, all of which must hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Selector(pub Vec<(String, Requirement)>);
@@ -35,5 +37,48 @@ impl Selector {
                 Requirement::DoesNotExist => value.is_none(),
             }
         })
+    }
+
+    /// From a plain map of labels, as in a Service.
+    pub(crate) fn from_map(labels: &Value) -> Self {
+        let pairs = labels.as_object().into_iter().flatten();
+        Self::equal_to(
+            &pairs
+                .map(|(key, value)| (key.clone(), value.text().to_owned()))
+                .collect(),
+        )
+    }
+
+    /// A workload's `spec.selector`, which is a plain map in a ReplicationController.
+    pub(crate) fn of_workload(workload: &Value) -> Self {
+        let selector = &workload["spec"]["selector"];
+        if selector
+            .as_object()
+            .is_some_and(|map| map.values().all(Value::is_string))
+        {
+            return Self::from_map(selector);
+        }
+        let mut requirements = Self::from_map(&selector["matchLabels"]).0;
+        requirements.extend(
+            selector["matchExpressions"]
+                .items()
+                .iter()
+                .filter_map(|expression| {
+                    let values = expression["values"]
+                        .items()
+                        .iter()
+                        .map(|value| value.text().to_owned())
+                        .collect();
+                    let requirement = match expression["operator"].text() {
+                        "In" => Requirement::In(values),
+                        "NotIn" => Requirement::NotIn(values),
+                        "Exists" => Requirement::Exists,
+                        "DoesNotExist" => Requirement::DoesNotExist,
+                        _ => return None,
+                    };
+                    Some((expression["key"].text().to_owned(), requirement))
+                }),
+        );
+        Self(requirements)
     }
 }

@@ -1,0 +1,146 @@
+//! What a rule makes of one look at an object, before graces and time limits are applied.
+
+use std::time::Duration;
+
+use crate::{Evidence, Outcome, Problem, Unknown};
+
+pub(crate) struct Assessment {
+    pub outcome: Outcome,
+    pub status: String,
+    /// The status line itself hangs on an answer that is on its way.
+    pub status_is_pending: bool,
+    pub summary: String,
+    pub faults: Vec<Fault>,
+    pub krane_failure: Option<String>,
+    pub krane_timeout: Option<String>,
+    pub evidence: Evidence,
+    /// Counts that rise as the object gets on, in an order that is fixed for the kind.
+    pub progress: Vec<i64>,
+    /// How many new pods are ready and have stayed so.
+    pub proven: Option<i64>,
+    /// Enough pods are ready, and only have to stay so.
+    pub settling: bool,
+    pub deadline: Deadline,
+}
+
+/// Yields to a `timeout-override`.
+#[derive(Clone, Copy)]
+pub(crate) enum Deadline {
+    OfKind,
+    After(Duration),
+    Never,
+}
+
+#[derive(Clone)]
+pub(crate) struct Fault {
+    pub problem: Problem,
+    pub tolerance: Tolerance,
+    /// Faults that follow one another under the same name share one grace.
+    pub clock: String,
+}
+
+/// How long a fault is put up with, gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tolerance {
+    None,
+    For(Duration),
+    /// It may have healed. Its grace runs on, but only a relapse fails.
+    Recovering,
+    /// Shown, and waited for.
+    Unlimited,
+    /// Part of any start, so shown only on a timeout.
+    Unremarkable,
+}
+
+impl Assessment {
+    pub(crate) fn waiting(status: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self {
+            outcome: Outcome::Waiting,
+            status: status.into(),
+            status_is_pending: false,
+            summary: summary.into(),
+            faults: Vec::new(),
+            krane_failure: None,
+            krane_timeout: None,
+            evidence: Evidence::default(),
+            progress: Vec::new(),
+            proven: None,
+            settling: false,
+            deadline: Deadline::OfKind,
+        }
+    }
+
+    pub(crate) fn passed(status: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self {
+            outcome: Outcome::Passed,
+            ..Self::waiting(status, summary)
+        }
+    }
+
+    pub(crate) fn unverified(mut self, problem: Problem) -> Self {
+        self.outcome = Outcome::Unverified;
+        self.faults.insert(0, Fault::new(problem, Tolerance::None));
+        self
+    }
+
+    pub(crate) fn failed(mut self, problem: Problem) -> Self {
+        self.outcome = Outcome::Failed;
+        self.with(problem, Tolerance::None)
+    }
+
+    pub(crate) fn with(mut self, problem: Problem, tolerance: Tolerance) -> Self {
+        self.faults.push(Fault::new(problem, tolerance));
+        self
+    }
+
+    /// Waits because `what` cannot be seen.
+    pub(crate) fn blocked_by(mut self, what: &str, unknown: &Unknown) -> Self {
+        self.outcome = Outcome::Waiting;
+        match unknown {
+            Unknown::Loading => {
+                self.summary = format!("reading {what}");
+                self
+            }
+            Unknown::Forbidden(error) | Unknown::Unreadable(error) => {
+                let cause = format!("cannot read {what}: {error}");
+                self.summary = format!("cannot read {what}");
+                self.krane_timeout = Some(cause.clone());
+                self.with(Problem::new("Unreadable", cause), Tolerance::Unlimited)
+            }
+        }
+    }
+}
+
+impl Fault {
+    pub(crate) fn new(problem: Problem, tolerance: Tolerance) -> Self {
+        // One crash loop can end in a different way each time.
+        let is_crash = matches!(problem.reason.as_str(), "OOMKilled" | "StartError");
+        let clock = if is_crash {
+            "Crashing".to_owned()
+        } else {
+            problem.reason.clone()
+        };
+        Self {
+            problem,
+            tolerance,
+            clock,
+        }
+    }
+}
+
+impl Problem {
+    pub(crate) fn new(reason: &str, cause: impl Into<String>) -> Self {
+        Self {
+            reason: reason.to_owned(),
+            cause: cause.into(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn advising(self, advice: impl Into<String>) -> Self {
+        Self {
+            advice: Some(advice.into()),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Faults that Kubernetes reports only as events. An event outlives its cause, so each is checked for staleness.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::assessment::{Fault, Tolerance};
+use crate::fields::{Fields, span};
+use crate::look::Look;
+use crate::{Filter, Problem};
+
+/// Events cost a watch, so they are read only for what has been stuck this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Why the controller of a workload that is short of pods cannot create them.
+pub(crate) fn failed_create(
+    look: &mut Look,
+    workload: &Value,
+    pods: &[Arc<Value>],
+) -> Option<Fault> {
+    if !look.has_lasted(&format!("short of pods {}", workload.uid()), PATIENCE) {
+        return None;
+    }
+    let event = latest(look, workload, &["FailedCreate"])?;
+    let seen = last_seen(&event)?;
+    if pods
+        .iter()
+        .any(|pod| pod.created().is_some_and(|created| created > seen))
+    {
+        return None;
+    }
+    // A controller that has backed off for minutes may not have tried again since we wrote.
+    let is_fresh = look.age(Some(seen))
+        <= look
+            .now
+            .elapsed
+            .saturating_sub(look.since)
+            .saturating_add(PATIENCE);
+    let tolerance = if is_fresh {
+        look.grace_or_wait()
+    } else {
+        Tolerance::Unlimited
+    };
+    Some(Fault::new(
+        creation_refused(event["message"].text()),
+        tolerance,
+    ))
+}
+
+/// Leaves out the pod's name, which differs at each attempt.
+pub(crate) fn creation_refused(message: &str) -> Problem {
+    let after_name = message
+        .split_once("\" is forbidden: ")
+        .or_else(|| message.split_once("\" is invalid: "));
+    let detail = after_name
+        .or_else(|| message.split_once(" failed error: "))
+        .map_or(message, |(_, detail)| detail);
+    let reason = if detail.contains("quota") {
+        "QuotaExceeded"
+    } else {
+        "CreateRefused"
+    };
+    Problem::new(
+        reason,
+        format!(
+            "pods cannot be created: {}",
+            detail.trim_start_matches("Error creating: ")
+        ),
+    )
+}
+
+/// Why a pod that has a node starts no container.
+pub(crate) fn stuck_creating(look: &mut Look, pod: &Value) -> Option<Fault> {
+    let event = latest(
+        look,
+        pod,
+        &[
+            "FailedMount",
+            "FailedAttachVolume",
+            "FailedMapVolume",
+            "FailedCreatePodSandBox",
+        ],
+    )?;
+    let message = event["message"].text();
+    let (problem, is_release_fault) = if event["reason"] == "FailedCreatePodSandBox" {
+        (
+            Problem::new(
+                "Sandbox",
+                format!(
+                    "the pod's sandbox cannot be created: {}",
+                    without_ids(message, pod)
+                ),
+            ),
+            true,
+        )
+    } else {
+        // A disk can take minutes to move from one node to another.
+        let is_missing = missing_source(message).is_some()
+            || message.contains("non-existent")
+            || message.contains("hostPath");
+        (
+            Problem::new(
+                "VolumeMount",
+                format!("a volume cannot be mounted: {}", without_ids(message, pod)),
+            ),
+            is_missing,
+        )
+    };
+    let persists = match missing_source(message)
+        .map(|(kind, name)| look.find("", kind, Filter::Name(name.to_owned())))
+    {
+        Some(Ok(found)) if found.is_empty() => true,
+        Some(Ok(_)) => return None,
+        _ => is_recurring(look, &event),
+    };
+    Some(Fault::new(
+        problem,
+        if persists && is_release_fault {
+            look.grace_or_wait()
+        } else {
+            Tolerance::Unlimited
+        },
+    ))
+}
+
+fn latest(look: &Look, object: &Value, reasons: &[&str]) -> Option<Arc<Value>> {
+    let is_wanted = |event: &Arc<Value>| {
+        event["involvedObject"]["uid"] == object.uid() && reasons.contains(&event["reason"].text())
+    };
+    // The kubelet's periodic summary names no cause.
+    let rank = |event: &Arc<Value>| {
+        (
+            !event["message"]
+                .text()
+                .starts_with("Unable to attach or mount"),
+            last_seen(event),
+        )
+    };
+    look.all_in_namespace("", "Event")
+        .ok()?
+        .into_iter()
+        .filter(is_wanted)
+        .max_by_key(rank)
+}
+
+fn last_seen(event: &Value) -> Option<Timestamp> {
+    [
+        &event["lastTimestamp"],
+        &event["series"]["lastObservedTime"],
+        &event["eventTime"],
+    ]
+    .into_iter()
+    .filter_map(Value::time)
+    .max()
+}
+
+/// Retries back off by doubling, so the next is due within about the time that the series has lasted.
+fn is_recurring(look: &mut Look, event: &Value) -> bool {
+    let Some(last) = last_seen(event) else {
+        return false;
+    };
+    let lasted = event["firstTimestamp"]
+        .time()
+        .map(|first| span(first, last))
+        .unwrap_or_default();
+    look.age(Some(last)) <= lasted.saturating_add(Duration::from_secs(15))
+}
+
+fn missing_source(message: &str) -> Option<(&'static str, &str)> {
+    let (before, name) = message.strip_suffix("\" not found")?.rsplit_once(" \"")?;
+    [("secret", "Secret"), ("configmap", "ConfigMap")]
+        .into_iter()
+        .find(|(word, _)| before.ends_with(word))
+        .map(|(_, kind)| (kind, name))
+}
+
+/// Drops what differs between pods and attempts, so that one fault has one wording.
+fn without_ids(message: &str, pod: &Value) -> String {
+    let is_id = |piece: &&str| piece.len() >= 32 && piece.bytes().all(|b| b.is_ascii_hexdigit());
+    let ids = message
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(is_id);
+    let names = [pod.uid(), pod.name()]
+        .into_iter()
+        .filter(|name| name.len() > 5 && pod["metadata"]["generateName"].is_string());
+    ids.chain(names)
+        .fold(message.to_owned(), |text, id| text.replace(id, "..."))
+}

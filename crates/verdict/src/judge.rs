@@ -1,0 +1,352 @@
+//! Follows one object from its write to its verdict.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::assessment::{Assessment, Deadline, Fault, Tolerance};
+use crate::fields::Fields;
+use crate::kinds::{self, Rule};
+use crate::look::{Look, Memory};
+use crate::{
+    Cluster, EventSource, Filter, ObjectId, Outcome, Policy, Problem, Query, Timeouts, Unknown,
+    Verdict,
+};
+use crate::{limit, supersession};
+
+/// The object to judge.
+#[derive(Clone)]
+pub struct Subject {
+    pub id: ObjectId,
+    /// What was declared; for a restart, the live object. Annotations are read from here.
+    pub manifest: Arc<Value>,
+    /// The server's reply to our write, or the live object if it needed none: the revision to prove.
+    /// Only its metadata is there when [`metadata_suffices`].
+    pub written: Arc<Value>,
+    pub write: Write,
+    /// The definition of a custom resource, if it could be read.
+    pub crd: Option<Arc<Value>>,
+    /// Whether the kind has a status subresource.
+    pub has_status: bool,
+    /// Whether the kind is defined by a CRD or an aggregated API rather than by Kubernetes itself.
+    pub custom: bool,
+    /// UIDs of pods that must be replaced before a pass: the restart of an `OnDelete` workload.
+    pub replaced_pods: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// This run created or changed the object.
+    Changed,
+    /// It was already as declared, so its pods may be of any age.
+    Unchanged,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// Monotonic time since the run began. All limits and windows use it.
+    pub elapsed: Duration,
+    /// The API server's clock, good to about a second, for the age of timestamps in objects.
+    pub server: jiff::Timestamp,
+}
+
+/// Remembers what an object and its pods have shown, so that brief states are not lost.
+pub struct Judge {
+    subject: Subject,
+    policy: Policy,
+    rule: &'static Rule,
+    since: Duration,
+    memory: Memory,
+    clocks: Clocks,
+    /// The last state seen of something that runs to completion, which outlives its clean-up.
+    completed: Option<Arc<Value>>,
+}
+
+impl Judge {
+    /// `since` is the [`Now::elapsed`] at which the object's clock starts.
+    pub fn new(subject: Subject, policy: &Policy, since: Duration) -> Self {
+        let rule = kinds::rule_for(&subject.id.kind, subject.crd.as_deref(), subject.custom);
+        let completed = (rule.has_completed)(&subject.written).then(|| subject.written.clone());
+        let clocks = Clocks::starting_at(since);
+        Self {
+            subject,
+            policy: policy.clone(),
+            rule,
+            since,
+            memory: Memory::default(),
+            clocks,
+            completed,
+        }
+    }
+
+    /// Called whenever an answer that it used has changed, and at [`Verdict::recheck_at`]. A pass
+    /// may turn into waiting or a failure later; the caller treats a failure or timeout as final.
+    pub fn judge(&mut self, cluster: &dyn Cluster, now: Now) -> Verdict {
+        let found = self.find_subject(cluster);
+        let live = found.as_ref().ok().and_then(Option::as_deref);
+        let (subject, rule) = (&self.subject, self.rule);
+        let mut look = Look::new(
+            subject,
+            live.unwrap_or(&Value::Null),
+            &self.policy,
+            cluster,
+            now,
+            self.since,
+            &mut self.memory,
+        );
+        let mut assessment = match &found {
+            Err(unknown) => {
+                Assessment::waiting("Unknown", "").blocked_by(&subject.id.to_string(), unknown)
+            }
+            Ok(None) => supersession::deleted(subject, rule.absent),
+            Ok(Some(_)) if self.completed.is_some() => (rule.assess)(&mut look),
+            Ok(Some(_)) => {
+                let assessment = (rule.assess)(&mut look);
+                supersession::check(&mut look, assessment)
+            }
+        };
+
+        let described = live.unwrap_or(&subject.manifest);
+        let limit = limit::Limit::of(
+            &subject.id.kind,
+            &subject.manifest,
+            described,
+            subject.crd.as_deref(),
+        );
+        self.clocks.advance(&assessment, now.elapsed);
+        if assessment.outcome == Outcome::Waiting {
+            assessment.outcome = self.clocks.decide(&mut look, &mut assessment, &limit);
+        }
+        if let Some(live) = live {
+            assessment.evidence.events.insert(
+                0,
+                EventSource {
+                    id: subject.id.clone(),
+                    uid: live.uid().to_owned(),
+                },
+            );
+        }
+        conclude(look, assessment, rule, &limit)
+    }
+
+    fn find_subject(&mut self, cluster: &dyn Cluster) -> Result<Option<Arc<Value>>, Unknown> {
+        if self.completed.is_some() {
+            return Ok(self.completed.clone());
+        }
+        let live = find(cluster, &self.subject.id)?;
+        let is_ours = |live: &Arc<Value>| live.uid() == self.subject.written.uid();
+        self.completed = live
+            .clone()
+            .filter(|live| is_ours(live) && (self.rule.has_completed)(live));
+        Ok(live)
+    }
+}
+
+/// krane's status line for an object that has not been written yet; `None` while it is being read.
+pub fn status_before(
+    id: &ObjectId,
+    manifest: &Arc<Value>,
+    crd: Option<&Arc<Value>>,
+    custom: bool,
+    cluster: &dyn Cluster,
+) -> Option<String> {
+    let rule = kinds::rule_for(&id.kind, crd.map(Arc::as_ref), custom);
+    let live = match find(cluster, id) {
+        Ok(Some(live)) => live,
+        Ok(None) => return Some(rule.absent.to_owned()),
+        Err(Unknown::Loading) => return None,
+        Err(Unknown::Forbidden(_) | Unknown::Unreadable(_)) => return Some("Unknown".to_owned()),
+    };
+    let subject = Subject {
+        id: id.clone(),
+        manifest: manifest.clone(),
+        written: live.clone(),
+        write: Write::Unchanged,
+        crd: crd.cloned(),
+        has_status: false,
+        custom,
+        replaced_pods: Vec::new(),
+    };
+    // No status line depends on the time.
+    let now = Now {
+        elapsed: Duration::ZERO,
+        server: jiff::Timestamp::MAX,
+    };
+    let (policy, mut memory) = (Policy::krane(), Memory::default());
+    let assessment = (rule.assess)(&mut Look::new(
+        &subject,
+        &live,
+        &policy,
+        cluster,
+        now,
+        now.elapsed,
+        &mut memory,
+    ));
+    (!assessment.status_is_pending).then_some(assessment.status)
+}
+
+fn find(cluster: &dyn Cluster, id: &ObjectId) -> Result<Option<Arc<Value>>, Unknown> {
+    let query = Query {
+        kind: id.kind.clone(),
+        namespace: id.namespace.clone(),
+        filter: Filter::Name(id.name.clone()),
+    };
+    Ok(cluster.find(&query)?.into_iter().next())
+}
+
+/// How far past its limit an object may go while its pods are ready and only have to stay so.
+const SETTLING_ALLOWANCE: Duration = Duration::from_secs(200);
+
+/// When the object last got anywhere. Only a new best counts, so flapping is not progress.
+struct Clocks {
+    started: Duration,
+    progressed: Duration,
+    proved: Duration,
+    best_progress: Vec<i64>,
+    best_proven: Option<i64>,
+    was_accepted: bool,
+}
+
+impl Clocks {
+    fn starting_at(started: Duration) -> Self {
+        Self {
+            started,
+            progressed: started,
+            proved: started,
+            best_progress: Vec::new(),
+            best_proven: None,
+            was_accepted: false,
+        }
+    }
+
+    fn advance(&mut self, assessment: &Assessment, elapsed: Duration) {
+        let accepted = matches!(assessment.outcome, Outcome::Passed | Outcome::Unverified);
+        if self.was_accepted && !accepted {
+            *self = Self::starting_at(elapsed);
+        }
+        self.was_accepted = accepted;
+        for (best, &count) in self.best_progress.iter_mut().zip(&assessment.progress) {
+            if count > *best {
+                (*best, self.progressed) = (count, elapsed);
+            }
+        }
+        self.best_progress
+            .extend(assessment.progress.iter().skip(self.best_progress.len()));
+        if self.best_proven.is_some() && assessment.proven > self.best_proven {
+            (self.proved, self.progressed) = (elapsed, elapsed);
+        }
+        self.best_proven = self.best_proven.max(assessment.proven);
+    }
+
+    /// Whether a waiting object has run out of grace or of time.
+    fn decide(
+        &self,
+        look: &mut Look,
+        assessment: &mut Assessment,
+        limit: &limit::Limit,
+    ) -> Outcome {
+        for fault in &mut assessment.faults {
+            if self.has_outlasted_grace(look, fault) {
+                fault.tolerance = Tolerance::None;
+            }
+        }
+        if assessment
+            .faults
+            .iter()
+            .any(|fault| fault.tolerance == Tolerance::None)
+        {
+            return Outcome::Failed;
+        }
+        let mut allowed = match assessment.deadline {
+            Deadline::After(allowed) if !limit.is_override() => allowed,
+            Deadline::Never if !limit.is_override() => return Outcome::Waiting,
+            _ => limit.duration,
+        };
+        if assessment.settling {
+            allowed = allowed
+                .saturating_add(SETTLING_ALLOWANCE)
+                .saturating_add(look.policy.stable_for.unwrap_or_default());
+        }
+        let from = match look.policy.timeouts {
+            Timeouts::Stall => self.progressed,
+            Timeouts::Krane => self.started,
+        };
+        if look.has_reached(from.saturating_add(allowed)) {
+            Outcome::TimedOut
+        } else {
+            Outcome::Waiting
+        }
+    }
+
+    fn has_outlasted_grace(&self, look: &mut Look, fault: &Fault) -> bool {
+        match fault.tolerance {
+            Tolerance::For(grace) => {
+                // A controller creates and removes pods on the word of one that is ready for an instant.
+                let reset = if fault.problem.pods.is_empty() {
+                    self.progressed
+                } else {
+                    self.proved
+                };
+                let from = look.first_seen(&fault.clock).max(reset);
+                look.has_reached(from.saturating_add(grace))
+            }
+            Tolerance::Recovering => {
+                look.first_seen(&fault.clock);
+                false
+            }
+            Tolerance::None | Tolerance::Unlimited | Tolerance::Unremarkable => false,
+        }
+    }
+}
+
+fn conclude(
+    mut look: Look,
+    mut assessment: Assessment,
+    rule: &Rule,
+    limit: &limit::Limit,
+) -> Verdict {
+    let outcome = assessment.outcome;
+    assessment.faults.sort_by_key(|fault| fault.tolerance);
+    let shown =
+        |fault: &Fault| outcome == Outcome::TimedOut || fault.tolerance != Tolerance::Unremarkable;
+    let mut problems: Vec<Problem> = assessment
+        .faults
+        .into_iter()
+        .filter(shown)
+        .map(|fault| fault.problem)
+        .collect();
+    match outcome {
+        Outcome::Passed => problems
+            .drain(..)
+            .for_each(|problem| look.note(problem.cause)),
+        Outcome::TimedOut if problems.is_empty() => {
+            problems.push(Problem::new(
+                "TimedOut",
+                format!("gave up waiting ({limit}): {}", assessment.summary),
+            ));
+        }
+        _ => {}
+    }
+    let krane_message = match outcome {
+        Outcome::Passed | Outcome::Unverified => None,
+        Outcome::Failed => assessment
+            .krane_failure
+            .or_else(|| problems.first().map(|problem| problem.cause.clone())),
+        Outcome::Waiting | Outcome::TimedOut => assessment
+            .krane_timeout
+            .or_else(|| Some(rule.timeout_advice.to_owned())),
+    };
+    let (notes, recheck_at) = look.finish();
+    Verdict {
+        outcome,
+        status: assessment.status,
+        summary: assessment.summary,
+        problems,
+        notes,
+        krane_message,
+        limit: limit.to_string(),
+        evidence: assessment.evidence,
+        recheck_at: recheck_at.filter(|_| !matches!(outcome, Outcome::Failed | Outcome::TimedOut)),
+    }
+}

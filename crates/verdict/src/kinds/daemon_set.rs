@@ -1,0 +1,186 @@
+//! A DaemonSet passes when it is updated everywhere and ready on every node that matters.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Rule, workload};
+use crate::assessment::Assessment;
+use crate::fields::{Fields, count_of};
+use crate::look::Look;
+use crate::pods::{self, Blame, PodGroup};
+use crate::{Filter, Selector, Unknown, annotations, events};
+
+pub(super) const RULE: Rule = Rule::new("apps", "DaemonSet", 300, assess);
+
+const HASH: &str = "controller-revision-hash";
+/// Longer than one watch usually lags behind another.
+const WATCH_LAG: Duration = Duration::from_secs(1);
+
+fn assess(look: &mut Look) -> Assessment {
+    let (set, replaced) = (look.live, &look.subject.replaced_pods);
+    let [updated, desired, ready, scheduled] = [
+        "updatedNumberScheduled",
+        "desiredNumberScheduled",
+        "numberReady",
+        "currentNumberScheduled",
+    ]
+    .map(|field| set["status"][field].count());
+    let status = format!(
+        "{updated} updatedNumberScheduled, {desired} desiredNumberScheduled, {ready} numberReady"
+    );
+    let mut assessment = Assessment::waiting(status, workload::UNOBSERVED);
+    let (pods, are_visible) = match workload::owned_pods(look) {
+        Ok(pods) => (pods, true),
+        Err(Unknown::Forbidden(_)) if replaced.is_empty() => (workload::without_pods(look), false),
+        Err(unknown) => return assessment.blocked_by("its pods", &unknown),
+    };
+    if !set.is_current() {
+        return assessment;
+    }
+    let old = (scheduled - updated).max(0);
+    let new_pods = updated_pods(look, &pods, if are_visible { updated } else { 0 });
+    let mut group = workload::examine(look, new_pods.iter().copied());
+    assessment.summary = workload::summary(
+        if are_visible {
+            group.ready()
+        } else {
+            (ready - old).max(0)
+        },
+        desired,
+        old,
+    );
+    assessment.progress = vec![updated, (ready - old).max(0)];
+
+    let is_everywhere = updated == desired && ready == desired;
+    let mut skipped = BTreeSet::new();
+    if !is_everywhere && group.reports.iter().any(|report| !report.ready) {
+        match skip_irrelevant_nodes(look, &mut group) {
+            Ok(nodes) => skipped = nodes,
+            Err(Unknown::Forbidden(_)) => {
+                look.note("Nodes may not be read, so pods on cordoned or unready nodes count too")
+            }
+            Err(unknown) => return assessment.blocked_by("Nodes", &unknown),
+        }
+    }
+    group.explain(look, Blame::AnyPod, &mut assessment);
+    let seen = are_visible.then_some(&group);
+
+    let wants_all = annotations::get(&look.subject.manifest, "required-rollout") == Some("full")
+        || !replaced.is_empty();
+    if set["spec"]["updateStrategy"]["type"] == "OnDelete" && old > 0 && !wants_all {
+        return workload::on_delete(look, seen, updated - count_of(&skipped), old, assessment);
+    }
+    // A surging update creates before it deletes, so a refusal leaves no node without a pod.
+    if scheduled < desired
+        || (updated < desired && ready >= desired && count_of(&new_pods) <= updated)
+    {
+        assessment
+            .faults
+            .extend(events::failed_create(look, set, &pods));
+    }
+    let needed = if is_everywhere {
+        desired
+    } else {
+        count_of(
+            group
+                .reports
+                .iter()
+                .filter(|report| !is_evicted(report.pod)),
+        )
+    };
+    let is_where_it_matters =
+        updated == desired && count_of(&new_pods) >= updated && needed > 0 && ready >= needed;
+    let waits_out_minimum = look.fails_on_any() && set["spec"]["minReadySeconds"].count() > 0;
+    if (is_everywhere || is_where_it_matters)
+        && (!waits_out_minimum || set["status"]["numberAvailable"].count() >= needed)
+    {
+        workload::confirm(look, seen, needed, &mut assessment);
+    }
+    if desired == 0 {
+        look.note("no node matches it, so it runs no pods");
+    }
+    if !skipped.is_empty() {
+        look.note(format!(
+            "skipped nodes that are gone, cordoned, unready or new: {}",
+            Vec::from_iter(skipped).join(", ")
+        ));
+    }
+    assessment
+}
+
+fn is_evicted(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Failed" && pod["status"]["reason"] == "Evicted"
+}
+
+/// Going back to an earlier template keeps its surviving pods, which have the right hash but an old generation.
+fn updated_pods<'a>(look: &mut Look, pods: &'a [Arc<Value>], expected: i64) -> Vec<&'a Arc<Value>> {
+    let (set, replaced) = (look.live, &look.subject.replaced_pods);
+    let generation = set["spec"]["templateGeneration"].integer().or_else(|| {
+        set.annotation("deprecated.daemonset.template.generation")
+            .integer()
+    });
+    let has_generation = |pod: &Value| {
+        generation.is_some() && pod.label("pod-template-generation").parse().ok() == generation
+    };
+    let with_hash = |hash: &str| -> Vec<_> {
+        let is_updated =
+            |pod: &Value| has_generation(pod) || (!hash.is_empty() && pod.label(HASH) == hash);
+        pods.iter()
+            .filter(|pod| is_updated(pod) && !replaced.iter().any(|uid| uid == pod.uid()))
+            .collect()
+    };
+    if let Some(pod) = pods.iter().find(|pod| has_generation(pod)) {
+        return with_hash(pod.label(HASH));
+    }
+    if expected == 0 || pods.is_empty() || !look.has_lasted("no pod of this generation", WATCH_LAG)
+    {
+        return Vec::new();
+    }
+    match look.find(
+        "apps",
+        "ControllerRevision",
+        Filter::Labels(Selector::of_workload(set)),
+    ) {
+        Ok(revisions) => {
+            let newest = revisions
+                .iter()
+                .filter(|revision| revision.is_owned_by(set))
+                .max_by_key(|revision| revision["revision"].count());
+            with_hash(newest.map_or("", |revision| revision.label(HASH)))
+        }
+        Err(Unknown::Forbidden(_)) if expected == count_of(pods) => {
+            with_hash(pods.first().map_or("", |pod| pod.label(HASH)))
+        }
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Drops the pods on nodes that do not matter, and names those nodes. The set of nodes only ever shrinks.
+fn skip_irrelevant_nodes(
+    look: &mut Look,
+    group: &mut PodGroup,
+) -> Result<BTreeSet<String>, Unknown> {
+    let nodes = look.all_in_cluster("", "Node")?;
+    let is_usable =
+        |node: &&Arc<Value>| node["spec"]["unschedulable"] != true && pods::node_is_ready(node);
+    let mut relevant: BTreeSet<String> = nodes
+        .iter()
+        .filter(is_usable)
+        .map(|node| node.name().to_owned())
+        .collect();
+    if let Some(earlier) = &look.memory.relevant_nodes {
+        relevant.retain(|node| earlier.contains(node));
+    }
+    let mut skipped = BTreeSet::new();
+    group.reports.retain(|report| {
+        let node = pods::node_of(report.pod);
+        let matters = node.is_empty() || relevant.contains(node);
+        skipped.extend((!matters).then(|| node.to_owned()));
+        matters
+    });
+    look.memory.relevant_nodes = (!relevant.is_empty()).then_some(relevant);
+    Ok(skipped)
+}

@@ -1,0 +1,263 @@
+//! A Deployment passes when the required share of its latest ReplicaSet is available.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{KEEPS_TRYING, Rule, replica_set, workload};
+use crate::assessment::{Assessment, Deadline, Fault, Tolerance};
+use crate::fields::{Fields, plural};
+use crate::limit::Limit;
+use crate::look::Look;
+use crate::pods::Blame;
+use crate::required_rollout::RequiredRollout;
+use crate::{
+    EventSource, Filter, GroupKind, ObjectId, Outcome, Problem, Selector, Timeouts, Unknown,
+};
+
+pub(super) const RULE: Rule = Rule::new("apps", "Deployment", 420, assess);
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+/// Lets the controller be the one to say that the progress deadline has passed.
+const CONTROLLER_MARGIN: Duration = Duration::from_secs(30);
+
+fn assess(look: &mut Look) -> Assessment {
+    let selector = Selector::of_workload(look.live);
+    let sets = look.find("apps", "ReplicaSet", Filter::Labels(selector.clone()));
+    let pods = look.pods(&selector);
+    let status = workload::replica_counts(
+        look.live,
+        &[
+            "updatedReplicas",
+            "availableReplicas",
+            "unavailableReplicas",
+        ],
+    );
+    let waiting = Assessment::waiting(status, workload::UNOBSERVED);
+    let (sets, pods) = match (visible(sets), visible(pods)) {
+        (Ok(sets), Ok(pods)) => (sets, pods),
+        (Err(unknown), _) => return waiting.blocked_by("its ReplicaSets", &unknown),
+        (_, Err(unknown)) => return waiting.blocked_by("its pods", &unknown),
+    };
+    let latest = sets
+        .iter()
+        .flatten()
+        .find(|set| is_latest(set, look.live))
+        .map(Arc::as_ref);
+    let mut assessment = if look.live.is_current() {
+        rollout(look, sets.is_some(), latest, pods, waiting)
+    } else {
+        waiting
+    };
+    add_deadline(look, &mut assessment);
+    if let Some(set) = latest {
+        let (name, namespace) = (set.name().to_owned(), look.subject.id.namespace.clone());
+        let heading = format!("Latest ReplicaSet: {name}");
+        assessment.krane_failure = assessment
+            .krane_failure
+            .map(|detail| format!("{heading}\n\n{detail}"));
+        assessment.krane_timeout =
+            assessment
+                .krane_timeout
+                .map(|text| match text.split_once("\n\n") {
+                    Some((reason, detail)) => format!("{reason}\n{heading}\n\n{detail}"),
+                    None => format!("{text}\n{heading}"),
+                });
+        let id = ObjectId {
+            kind: GroupKind::new("apps", "ReplicaSet"),
+            name,
+            namespace,
+        };
+        assessment.evidence.events.insert(
+            0,
+            EventSource {
+                id,
+                uid: set.uid().to_owned(),
+            },
+        );
+    }
+    assessment
+}
+
+/// `None` for what will never be readable.
+fn visible(found: crate::Found) -> Result<Option<Vec<Arc<Value>>>, Unknown> {
+    match found {
+        Err(Unknown::Forbidden(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn rollout(
+    look: &mut Look,
+    sets_are_visible: bool,
+    latest: Option<&Value>,
+    pods: Option<Vec<Arc<Value>>>,
+    mut assessment: Assessment,
+) -> Assessment {
+    let deployment = look.live;
+    let [total, updated, available] = ["replicas", "updatedReplicas", "availableReplicas"]
+        .map(|field| deployment["status"][field].count());
+    let (desired, old) = (deployment.desired_replicas(), (total - updated).max(0));
+    let ready = latest.map_or((available - old).max(0), |set| {
+        set["status"]["readyReplicas"].count()
+    });
+    assessment.summary = workload::summary(ready, desired, old);
+    assessment.progress = vec![updated, ready, -old];
+
+    if deployment["spec"]["paused"] == true
+        && (old > 0 || deployment.annotation(REVISION).is_null())
+    {
+        return paused(look, old, assessment);
+    }
+    if sets_are_visible && latest.is_none() {
+        return without_replica_set(look, desired, assessment);
+    }
+    let are_visible = pods.is_some() && sets_are_visible;
+    let pods = pods
+        .filter(|_| are_visible)
+        .unwrap_or_else(|| workload::without_pods(look));
+    let group = workload::examine(
+        look,
+        pods.iter()
+            .filter(|pod| latest.is_some_and(|set| pod.is_owned_by(set))),
+    );
+    group.explain(look, Blame::AllPods, &mut assessment);
+    // The Deployment's own condition may be copied from an old ReplicaSet.
+    assessment.faults.extend(workload::replica_failure(
+        look,
+        latest.unwrap_or(deployment),
+    ));
+
+    let required = RequiredRollout::of(&look.subject.manifest);
+    let needs_a_pod = look.fails_on_any() && required != RequiredRollout::None && desired > 0;
+    let needed = required.minimum(deployment).max(needs_a_pod.into());
+    let is_met = match (required, latest) {
+        (RequiredRollout::Full, _) => {
+            let set_is_done = latest.is_none_or(|set| {
+                replica_set::is_complete(set) && set.desired_replicas() == desired
+            });
+            let old_may_stay = !look.fails_on_any() && latest.is_some();
+            set_is_done && updated == desired && available == desired && (old == 0 || old_may_stay)
+        }
+        (_, Some(set)) => {
+            set.desired_replicas()
+                .min(ready)
+                .min(set["status"]["availableReplicas"].count())
+                >= needed
+        }
+        (_, None) => ready >= needed,
+    };
+    if is_met {
+        workload::confirm(look, are_visible.then_some(&group), needed, &mut assessment);
+    }
+    if assessment.outcome == Outcome::Passed && ready < desired {
+        look.note(format!(
+            "the rollout goes on: required-rollout asks for {needed} of {desired} pods"
+        ));
+    }
+    assessment
+}
+
+/// The revision annotation alone will not do: under `Recreate` it names the old set until that is empty.
+fn is_latest(set: &Value, deployment: &Value) -> bool {
+    let (theirs, ours) = (&set["spec"]["template"], &deployment["spec"]["template"]);
+    let labels = |template: &Value| {
+        let mut labels = template["metadata"]["labels"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        labels.remove("pod-template-hash");
+        labels
+    };
+    set.is_owned_by(deployment)
+        && set.annotation(REVISION) == deployment.annotation(REVISION)
+        && theirs["spec"] == ours["spec"]
+        && theirs["metadata"]["annotations"] == ours["metadata"]["annotations"]
+        && labels(theirs) == labels(ours)
+}
+
+fn paused(look: &mut Look, old: i64, assessment: Assessment) -> Assessment {
+    let advice = "Resume it with `kubectl rollout resume`, or set spec.paused to false.";
+    let assessment = Assessment {
+        summary: format!("paused, {}", assessment.summary),
+        ..assessment
+    };
+    if look.subject.written["spec"]["paused"] != true {
+        let problem = Problem::new(
+            "Paused",
+            "something else paused the Deployment during the rollout",
+        )
+        .advising(advice);
+        return assessment.with(problem, look.grace_or_wait());
+    }
+    let cause = format!(
+        "the Deployment is paused, so this template is not rolled out ({} on an old revision)",
+        plural(old, "pod")
+    );
+    look.held_back(assessment, Problem::new("Paused", cause).advising(advice))
+}
+
+fn without_replica_set(look: &mut Look, desired: i64, assessment: Assessment) -> Assessment {
+    if look.live["spec"]["paused"] == true && desired == 0 {
+        return paused(look, 0, assessment);
+    }
+    let progressing = look.live.condition("Progressing");
+    if progressing["reason"] == "ReplicaSetCreateError" {
+        return assessment.with(
+            Problem::new("CreateRefused", progressing["message"].text()),
+            look.grace_or_wait(),
+        );
+    }
+    Assessment {
+        summary: format!("{}, waiting for a new ReplicaSet", assessment.summary),
+        ..assessment
+    }
+}
+
+fn add_deadline(look: &Look, assessment: &mut Assessment) {
+    let deployment = look.live;
+    let limit = Limit::of(
+        &look.subject.id.kind,
+        &look.subject.manifest,
+        deployment,
+        None,
+    );
+    let progressing = deployment.condition("Progressing");
+    let has_given_up = progressing.is_false() && deployment.is_current();
+    assessment.deadline = match look.policy.timeouts {
+        _ if progressing.is_null() || has_given_up => Deadline::OfKind,
+        Timeouts::Krane => Deadline::Never,
+        // The controller runs no deadline once a rollout has been complete, whatever its pods do next.
+        Timeouts::Stall if progressing["reason"] == "NewReplicaSetAvailable" => Deadline::OfKind,
+        Timeouts::Stall => Deadline::After(limit.duration.saturating_add(CONTROLLER_MARGIN)),
+    };
+    if has_given_up && assessment.outcome == Outcome::Waiting && !limit.is_override() {
+        let cause = format!(
+            "the rollout has made no progress within its deadline ({})",
+            progressing["reason"].text()
+        );
+        assessment.faults.push(Fault::new(
+            Problem::new("ProgressDeadlineExceeded", cause),
+            Tolerance::Unremarkable,
+        ));
+    }
+    let reason = match progressing["reason"].as_str() {
+        _ if limit.is_override() => KEEPS_TRYING.to_owned(),
+        reason => format!(
+            "Timeout reason: {}",
+            reason.unwrap_or("hard deadline for Deployment")
+        ),
+    };
+    let detail = assessment
+        .krane_timeout
+        .take()
+        .or_else(|| Some(assessment.faults.first()?.problem.cause.clone()));
+    assessment.krane_timeout = Some(match detail {
+        Some(detail) => format!(
+            "{reason}\n\n{}",
+            detail.trim_start_matches(KEEPS_TRYING).trim_start()
+        ),
+        None => reason,
+    });
+}

@@ -1,0 +1,144 @@
+//! An autoscaler passes when it is able to scale and its target has reached the minimum.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Rule;
+use crate::assessment::{Assessment, Tolerance};
+use crate::fields::{Fields, non_empty};
+use crate::look::Look;
+use crate::pods::backing;
+use crate::{Filter, GroupKind, Outcome, Problem, Selector, Unknown, Write};
+
+pub(super) const RULE: Rule = Rule::new("autoscaling", "HorizontalPodAutoscaler", 180, assess);
+
+/// The controller comes round every 15 s, and its conditions name no generation.
+const NEXT_SYNC: Duration = Duration::from_secs(20);
+
+fn assess(look: &mut Look) -> Assessment {
+    let autoscaler = look.live;
+    let (active, able) = (
+        autoscaler.condition("ScalingActive"),
+        autoscaler.condition("AbleToScale"),
+    );
+    let is_disabled = active.is_false() && active["reason"] == "ScalingDisabled";
+    let has_no_target = able.is_false() && able["reason"] == "FailedGetScale";
+    let is_behind = autoscaler["status"]["observedGeneration"].is_number()
+        && autoscaler["metadata"]["generation"].is_number()
+        && !autoscaler.is_current();
+    let assessment = if (active.is_true() || is_disabled) && !has_no_target && !is_behind {
+        Assessment::passed(
+            if is_disabled {
+                "ScalingDisabled"
+            } else {
+                "Configured"
+            },
+            if is_disabled {
+                "scaling is off"
+            } else {
+                "active"
+            },
+        )
+    } else {
+        inactive(
+            look,
+            if has_no_target || active.is_null() {
+                able
+            } else {
+                active
+            },
+        )
+    };
+    let minimum = autoscaler["spec"]["minReplicas"].as_i64().unwrap_or(1);
+    let may_be_short = look.subject.write == Write::Changed
+        || autoscaler["status"]["currentReplicas"].count() < minimum;
+    if look.fails_on_any() && may_be_short {
+        await_minimum(look, minimum, assessment)
+    } else {
+        assessment
+    }
+}
+
+fn inactive(look: &mut Look, condition: &Value) -> Assessment {
+    let reason = condition["reason"].as_str().unwrap_or("Unknown");
+    let message = non_empty(condition["message"].text());
+    let waiting = Assessment {
+        krane_failure: message.clone(),
+        krane_timeout: message,
+        ..Assessment::waiting(reason, "waiting to be active")
+    };
+    if !condition.is_false() || reason == "ScalingDisabled" {
+        return waiting;
+    }
+    let predates_write = look.subject.write == Write::Changed
+        && look.subject.written.condition(condition["type"].text()) == condition;
+    let grace = look.policy.failure_grace.max(if predates_write {
+        NEXT_SYNC
+    } else {
+        Duration::ZERO
+    });
+    let tolerance = match reason {
+        "FailedGetScale" if look.fails_on_any() => Tolerance::For(grace.max(NEXT_SYNC)),
+        // Metrics appear only some time after the pods do.
+        _ if reason.starts_with("FailedGet") || condition["type"] != "ScalingActive" => {
+            Tolerance::Unlimited
+        }
+        _ => Tolerance::For(grace),
+    };
+    waiting.with(
+        Problem::new(
+            "CannotScale",
+            format!("it cannot scale: {}", condition.explanation()),
+        ),
+        tolerance,
+    )
+}
+
+fn await_minimum(look: &mut Look, minimum: i64, mut assessment: Assessment) -> Assessment {
+    let reference = &look.live["spec"]["scaleTargetRef"];
+    let (kind, name) = (GroupKind::of(reference), reference["name"].text());
+    let id = format!("{}/{name}", kind.kind);
+    // Only these kinds are known to count their available pods.
+    let is_known = kind.group == "apps"
+        && matches!(
+            kind.kind.as_str(),
+            "Deployment" | "StatefulSet" | "ReplicaSet"
+        );
+    let target =
+        match is_known.then(|| look.find(&kind.group, &kind.kind, Filter::Name(name.to_owned()))) {
+            None | Some(Err(Unknown::Forbidden(_))) => None,
+            Some(Err(unknown)) => return assessment.blocked_by(&id, &unknown),
+            Some(Ok(found)) if found.is_empty() => {
+                assessment.outcome = Outcome::Waiting;
+                assessment.summary = format!("waiting for {id}");
+                return assessment.with(
+                    Problem::new("MissingTarget", format!("its target {id} does not exist")),
+                    look.grace_or_wait(),
+                );
+            }
+            Some(Ok(found)) => found.into_iter().next(),
+        };
+    let (available, is_off) = match &target {
+        Some(target) => (
+            target["status"]["availableReplicas"].count(),
+            target.desired_replicas() == 0,
+        ),
+        None => (
+            look.live["status"]["currentReplicas"].count(),
+            assessment.status == "ScalingDisabled",
+        ),
+    };
+    if available >= minimum || is_off {
+        return assessment;
+    }
+    assessment.outcome = Outcome::Waiting;
+    assessment.summary = format!("{available}/{minimum} available in {id}");
+    if let Some(target) = target {
+        let pods = look
+            .pods(&Selector::of_workload(&target))
+            .unwrap_or_default();
+        backing::follow(look, &[target], &pods, &mut assessment);
+    }
+    assessment
+}

@@ -1,0 +1,65 @@
+//! A bare pod passes when it has run to a successful end.
+
+use serde_json::Value;
+
+use super::Rule;
+use crate::assessment::{Assessment, Tolerance};
+use crate::fields::Fields;
+use crate::look::Look;
+use crate::pods::{self, Blame, PodGroup, Role};
+use crate::{Outcome, Problem};
+
+pub(super) const RULE: Rule = Rule {
+    absent: "Unknown",
+    has_completed,
+    ..Rule::new("", "Pod", 600, assess)
+};
+
+fn assess(look: &mut Look) -> Assessment {
+    let pod = look.live;
+    let phase = pod["status"]["phase"].as_str().unwrap_or("Unknown");
+    let status = match pod["status"]["reason"].text() {
+        "" => phase.to_owned(),
+        reason => format!("{phase} (Reason: {reason})"),
+    };
+    let mut assessment = Assessment::waiting(status, phase.to_lowercase());
+    PodGroup {
+        reports: vec![pods::examine(look, pod, Role::Bare)],
+    }
+    .explain(look, Blame::AnyPod, &mut assessment);
+    if has_completed(pod) {
+        (assessment.outcome, assessment.faults) = (Outcome::Passed, Vec::new());
+    } else if assessment
+        .faults
+        .iter()
+        .any(|fault| fault.tolerance == Tolerance::None)
+    {
+        assessment.outcome = Outcome::Failed;
+    } else if pod["spec"]["restartPolicy"] == "Always" {
+        let problem = Problem::new(
+            "NeverCompletes",
+            "a bare pod passes when it completes, but its restartPolicy is Always",
+        )
+        .advising("Set restartPolicy to Never, or run it as a Deployment.");
+        return assessment.with(problem, Tolerance::Unlimited);
+    }
+    assessment
+}
+
+/// A pod that is deleted half-way, and exits 0 on the signal, also ends as `Succeeded`.
+fn has_completed(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    let finished_first = || {
+        let asked = metadata["deletionTimestamp"]
+            .time()?
+            .checked_sub(metadata["deletionGracePeriodSeconds"].seconds())
+            .ok()?;
+        let ends = pod["status"]["containerStatuses"]
+            .items()
+            .iter()
+            .map(|status| status["state"]["terminated"]["finishedAt"].time());
+        Some(ends.max()?? < asked)
+    };
+    pod["status"]["phase"] == "Succeeded"
+        && (!pod.is_terminating() || finished_first() == Some(true))
+}

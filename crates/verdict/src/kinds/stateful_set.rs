@@ -1,0 +1,126 @@
+//! A StatefulSet passes when every pod that its controller will update is updated, and all are ready.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Rule, workload};
+use crate::assessment::{Assessment, Fault, Tolerance};
+use crate::fields::{Fields, count_of, plural};
+use crate::look::Look;
+use crate::pods::{self, Blame, PodGroup};
+use crate::{Outcome, Problem, Unknown, annotations, events};
+
+pub(super) const RULE: Rule = Rule::new("apps", "StatefulSet", 600, assess);
+
+/// How long an old pod may be unready before it is named as what holds up the rollout.
+const OLD_POD_PATIENCE: Duration = Duration::from_secs(10);
+
+fn assess(look: &mut Look) -> Assessment {
+    let (set, replaced) = (look.live, &look.subject.replaced_pods);
+    let status = workload::replica_counts(set, &["readyReplicas", "currentReplicas"]);
+    let mut assessment = Assessment::waiting(status, workload::UNOBSERVED);
+    let (pods, are_visible) = match workload::owned_pods(look) {
+        Ok(pods) => (pods, true),
+        Err(Unknown::Forbidden(_)) if replaced.is_empty() => (workload::without_pods(look), false),
+        Err(unknown) => return assessment.blocked_by("its pods", &unknown),
+    };
+    if !set.is_current() {
+        return assessment;
+    }
+    let [total, ready, updated] =
+        ["replicas", "readyReplicas", "updatedReplicas"].map(|field| set["status"][field].count());
+    let desired = set.desired_replicas();
+    let (new_pods, old_pods): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| {
+        set["status"]["updateRevision"] == pod.label("controller-revision-hash")
+            && !replaced.iter().any(|uid| uid == pod.uid())
+    });
+    let old = if are_visible {
+        count_of(old_pods.iter().filter(|pod| !pod.is_terminating()))
+    } else {
+        (total - updated).max(0)
+    };
+    let group = workload::examine(look, new_pods);
+    let seen = are_visible.then_some(&group);
+    assessment.summary = workload::summary(
+        seen.map_or((ready - old).max(0), PodGroup::ready),
+        desired,
+        old,
+    );
+    assessment.progress = vec![updated, (ready - old).max(0), -total];
+    group.explain(look, Blame::AnyPod, &mut assessment);
+
+    let strategy = &set["spec"]["updateStrategy"];
+    let is_on_delete = strategy["type"] == "OnDelete";
+    let wants_all = annotations::get(&look.subject.manifest, "required-rollout") == Some("full")
+        || !replaced.is_empty();
+    if is_on_delete && !wants_all && (old > 0 || !look.fails_on_any()) {
+        return workload::on_delete(look, seen, updated, old, assessment);
+    }
+    let is_ordered = set["spec"]["podManagementPolicy"] != "Parallel";
+    if total < desired && (!is_ordered || ready == total) {
+        assessment
+            .faults
+            .extend(events::failed_create(look, set, &pods));
+    }
+    assessment.faults.extend(blocking_old_pod(
+        look,
+        &old_pods,
+        is_on_delete && replaced.is_empty(),
+    ));
+
+    let partition = if is_on_delete {
+        0
+    } else {
+        strategy["rollingUpdate"]["partition"].count().min(desired)
+    };
+    let is_available = set["spec"]["minReadySeconds"].count() == 0
+        || set["status"]["availableReplicas"].count() >= desired;
+    let is_tidy = !look.fails_on_any() || (total == desired && is_available);
+    if ready == desired && (desired - partition..=desired).contains(&updated) && is_tidy {
+        workload::confirm(look, seen, updated, &mut assessment);
+    }
+    if assessment.outcome == Outcome::Passed && updated < desired {
+        let cause = format!(
+            "partition {partition} keeps {} on the old revision",
+            plural(desired - updated, "pod")
+        );
+        if updated == 0 {
+            return look.held_back(assessment, Problem::new("Partitioned", cause));
+        }
+        look.note(cause);
+    }
+    assessment
+}
+
+/// The controller will not replace a pod that an earlier release left broken; it waits for it for ever.
+fn blocking_old_pod(
+    look: &mut Look,
+    old_pods: &[&Arc<Value>],
+    awaits_deletion: bool,
+) -> Option<Fault> {
+    let pod = old_pods
+        .iter()
+        .find(|pod| !pod.is_terminating() && (awaits_deletion || !pods::is_ready(pod)))?;
+    let cause = if awaits_deletion {
+        "updateStrategy is OnDelete and required-rollout is full, so old pods have to be deleted"
+    } else {
+        "a pod of an earlier revision is not ready, and the controller waits for it"
+    };
+    let problem = Problem::new("OldPodBlocks", cause)
+        .advising(format!("Delete pod {} to have it replaced.", pod.name()));
+    let is_lasting = awaits_deletion || look.has_lasted("old pod unready", OLD_POD_PATIENCE);
+    let tolerance = if is_lasting {
+        Tolerance::Unlimited
+    } else {
+        Tolerance::Unremarkable
+    };
+    Some(Fault::new(
+        Problem {
+            pods: vec![pod.name().to_owned()],
+            ..problem
+        },
+        tolerance,
+    ))
+}

@@ -1,0 +1,381 @@
+//! What one container's status says, in the light of what it said before.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Spell, Symptom, containers};
+use crate::assessment::{Fault, Tolerance};
+use crate::fields::{Fields, non_empty, span};
+use crate::look::Look;
+use crate::{LogSource, Problem};
+
+#[derive(Default)]
+pub(super) struct History {
+    restarts: Option<i64>,
+    running: Option<Spell>,
+    /// A back-off may not repeat why the pull failed.
+    pull_error: Option<String>,
+    /// Between restarts a crash loop often shows no back-off.
+    backed_off: bool,
+    /// The cause of the fault that has not healed yet.
+    ailing: Option<String>,
+    has_crashed: bool,
+}
+
+/// The least time for which a restarted container must run before it is believed.
+const PROBATION: Duration = Duration::from_secs(10);
+/// A run that lasted longer is no part of a crash loop that could be waited out.
+const LONGEST_LOOP: Duration = Duration::from_secs(120);
+
+pub(super) fn examine(
+    look: &mut Look,
+    pod: &Value,
+    status: &Value,
+    history: &mut History,
+) -> Option<Symptom> {
+    let name = status["name"].text();
+    let spec = containers(pod)
+        .find(|container| container["name"] == name)
+        .unwrap_or(&Value::Null);
+    let container = Container {
+        pod,
+        spec,
+        status,
+        name,
+    };
+    let restarts = status["restartCount"].count();
+    let previous_restarts = history.restarts.replace(restarts);
+
+    let started = &status["state"]["running"]["startedAt"];
+    let credit = if previous_restarts.is_none() {
+        look.age(started.time().max(pod.created()))
+    } else {
+        Duration::ZERO
+    };
+    let previous_run = history.running.take();
+    // A restart that follows a crash already seen is a new attempt, not a new crash.
+    let crashed_unseen = previous_run.is_some() && previous_restarts < Some(restarts);
+    if status["state"]["running"].is_object() {
+        history.running = Some(Spell::continued(
+            previous_run,
+            format!("{restarts} {started}"),
+            look,
+            credit,
+        ));
+    }
+
+    let symptom = container
+        .cannot_be_created(look, history)
+        .or_else(|| container.crash(look, history, crashed_unseen));
+    match &symptom {
+        Some(symptom) => history.ailing = Some(symptom.fault.problem.cause.clone()),
+        None if status["state"]["waiting"].is_object() => {}
+        None => {
+            if let Some(cause) = history.ailing.take() {
+                look.remember(format!("recovered after: {cause}"));
+            }
+            (history.pull_error, history.backed_off, history.has_crashed) = (None, false, false);
+        }
+    }
+    symptom
+}
+
+struct Container<'a> {
+    pod: &'a Value,
+    spec: &'a Value,
+    status: &'a Value,
+    name: &'a str,
+}
+
+impl Container<'_> {
+    fn cannot_be_created(&self, look: &Look, history: &mut History) -> Option<Symptom> {
+        let waiting = &self.status["state"]["waiting"];
+        let (name, reason) = (self.name, waiting["reason"].text());
+        let message = without_pod(waiting["message"].text());
+        let image = self.spec["image"]
+            .as_str()
+            .unwrap_or(self.status["image"].text());
+        let grace = Tolerance::For(look.policy.failure_grace);
+        let says = |fragments: &[&str]| fragments.iter().any(|fragment| message.contains(fragment));
+        match reason {
+            "ErrImagePull"
+            | "ImagePullBackOff"
+            | "ImageInspectError"
+            | "RegistryUnavailable"
+            | "SignatureValidationFailed" => {
+                let detail = match reason {
+                    "ImagePullBackOff" => message
+                        .split_once("ErrImagePull: ")
+                        .and_then(|(_, detail)| non_empty(detail)),
+                    _ => non_empty(&message),
+                };
+                history.pull_error = detail.or(history.pull_error.take());
+                Some(self.pull_failure(
+                    look,
+                    image,
+                    history.pull_error.as_deref().unwrap_or(reason),
+                ))
+            }
+            "InvalidImageName" | "ErrImageNeverPull" => {
+                let problem = Problem::new(
+                    reason,
+                    format!(
+                        "container {name} cannot use image {image}: {}",
+                        self.or_reason(&message)
+                    ),
+                );
+                Some(self.symptom(
+                    problem,
+                    Tolerance::None,
+                    Some(format!("Failed to pull image {image}. {reason}: {message}")),
+                ))
+            }
+            "CreateContainerConfigError" => {
+                let problem = Problem::new(
+                    "ContainerConfig",
+                    format!(
+                        "container {name} cannot be configured: {}",
+                        self.or_reason(&message)
+                    ),
+                );
+                if message.contains("failed to sync") && message.contains("cache") {
+                    return Some(self.symptom(problem, look.grace_or_wait(), None));
+                }
+                let tolerance = if says(&["runAsNonRoot", "non-root policy"]) {
+                    Tolerance::None
+                } else {
+                    grace
+                };
+                Some(self.symptom(
+                    problem,
+                    tolerance,
+                    Some(format!(
+                        "Failed to generate container configuration: {message}"
+                    )),
+                ))
+            }
+            "CreateContainerError" => {
+                let problem = Problem::new(
+                    "ContainerCreate",
+                    format!(
+                        "container {name} cannot be created: {}",
+                        self.or_reason(&message)
+                    ),
+                );
+                // A busy runtime gets over these.
+                if says(&["deadline exceeded", "is reserved", "already in use"]) {
+                    return Some(self.symptom(problem, look.grace_or_wait(), None));
+                }
+                let tolerance = if says(&["no command specified"]) || names_bad_command(&message) {
+                    Tolerance::None
+                } else {
+                    grace
+                };
+                Some(self.symptom(
+                    problem,
+                    tolerance,
+                    Some(format!("Failed to create container: {message}")),
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    fn pull_failure(&self, look: &Look, image: &str, detail: &str) -> Symptom {
+        let problem = Problem::new(
+            "ImagePull",
+            format!(
+                "container {} cannot pull image {image}: {detail}",
+                self.name
+            ),
+        );
+        let detail = detail.to_lowercase();
+        if !detail.contains("not found") && !detail.contains("manifest unknown") {
+            return self.symptom(problem, look.grace_or_wait(), None);
+        }
+        let advice = "Check the name and tag, and that the image was pushed before the deploy.";
+        let doom = format!("Failed to pull image {image}. {advice}");
+        self.symptom(
+            problem.advising(advice),
+            Tolerance::For(look.policy.failure_grace),
+            Some(doom),
+        )
+    }
+
+    fn crash(
+        &self,
+        look: &mut Look,
+        history: &mut History,
+        crashed_unseen: bool,
+    ) -> Option<Symptom> {
+        let state = &self.status["state"];
+        let has_ended = state["terminated"].is_object();
+        let end = if has_ended {
+            &state["terminated"]
+        } else {
+            &self.status["lastState"]["terminated"]
+        };
+        history.backed_off |= state["waiting"]["reason"] == "CrashLoopBackOff";
+        let restarts = self.status["restartCount"].count();
+        if !end.is_object() && restarts == 0 && !history.backed_off {
+            return None;
+        }
+        if has_ended && end["exitCode"] == 0 && !self.is_restarted_on_success() {
+            return None;
+        }
+        if let Some(run) = &history.running {
+            let is_unready = self.status["ready"] != true && self.is_restarted_on_success();
+            if run.has_lasted(look, probation(end)) && !(history.has_crashed && is_unready) {
+                return None;
+            }
+        }
+        history.has_crashed = true;
+
+        let exit_code = end["exitCode"].as_i64();
+        let exit = exit_code.map(|code| code.to_string()).unwrap_or_default();
+        let message = without_pod(end["message"].text());
+        let cannot_run = end["reason"] == "ContainerCannotRun" && exit_code != Some(128);
+        let is_hopeless = history.running.is_none()
+            && (cannot_run || end["reason"] == "StartError" && names_bad_command(&message));
+        let doom = if history.backed_off && !(is_hopeless && end["reason"] == "StartError") {
+            Some(format!(
+                "Crashing repeatedly (exit {exit}). See logs for more information."
+            ))
+        } else {
+            is_hopeless.then(|| format!("Failed to start (exit {exit}): {message}"))
+        };
+        let is_final = has_ended
+            && self.pod["spec"]["restartPolicy"] == "Never"
+            && self.spec["restartPolicy"].is_null();
+        let tolerance = if is_hopeless || (is_final && look.fails_on_any()) {
+            Tolerance::None
+        } else if doom.is_none() && !look.fails_on_any() {
+            Tolerance::Unlimited
+        } else if history.running.is_some() && !crashed_unseen {
+            Tolerance::Recovering
+        } else {
+            Tolerance::For(look.policy.failure_grace)
+        };
+        let log = LogSource {
+            pod: self.pod.name().to_owned(),
+            container: self.name.to_owned(),
+            previous: !has_ended,
+        };
+        let problem = Problem {
+            exit_code,
+            restarts: Some(restarts),
+            log: Some(log),
+            ..self.describe_end(end, &message)
+        };
+        Some(self.symptom(problem, tolerance, doom))
+    }
+
+    fn describe_end(&self, end: &Value, message: &str) -> Problem {
+        let name = self.name;
+        match (end["reason"].text(), end["exitCode"].as_i64()) {
+            ("OOMKilled", _) => {
+                let limit = self.spec["resources"]["limits"]["memory"].as_str();
+                let limit = limit
+                    .map(|limit| format!(" at its limit of {limit}"))
+                    .unwrap_or_default();
+                Problem::new(
+                    "OOMKilled",
+                    format!("container {name} ran out of memory{limit} (OOMKilled)"),
+                )
+                .advising("Raise resources.limits.memory, or make it use less.")
+            }
+            ("StartError" | "ContainerCannotRun", _) => Problem::new(
+                "StartError",
+                format!("container {name} cannot start: {message}"),
+            ),
+            (_, Some(0)) => Problem::new(
+                "Crashing",
+                format!("container {name} exited with code 0, but is meant to keep running"),
+            ),
+            (_, Some(code)) => {
+                let problem = Problem::new(
+                    "Crashing",
+                    format!("container {name} exited with code {code}"),
+                );
+                let is_probed =
+                    self.spec["livenessProbe"].is_object() || self.spec["startupProbe"].is_object();
+                if is_probed && matches!(code, 137 | 143) {
+                    return problem.advising(
+                        "It was killed by a signal: check its liveness and startup probes.",
+                    );
+                }
+                problem
+            }
+            (_, None) => Problem::new("Crashing", format!("container {name} crashed")),
+        }
+    }
+
+    fn is_restarted_on_success(&self) -> bool {
+        let is_init = self.pod["status"]["initContainerStatuses"]
+            .items()
+            .iter()
+            .any(|status| status["name"] == self.name);
+        let pod_restarts = !matches!(
+            self.pod["spec"]["restartPolicy"].text(),
+            "Never" | "OnFailure"
+        );
+        // A sidecar of a pod that runs to completion is stopped when the work is done.
+        pod_restarts && (!is_init || self.spec["restartPolicy"] == "Always")
+    }
+
+    fn or_reason<'m>(&'m self, message: &'m str) -> &'m str {
+        if message.is_empty() {
+            self.status["state"]["waiting"]["reason"].text()
+        } else {
+            message
+        }
+    }
+
+    fn symptom(&self, problem: Problem, tolerance: Tolerance, doom: Option<String>) -> Symptom {
+        let fault = Fault::new(
+            Problem {
+                container: Some(self.name.to_owned()),
+                ..problem
+            },
+            tolerance,
+        );
+        Symptom {
+            fault,
+            doom: doom.map(|doom| format!("> {}: {doom}", self.name)),
+        }
+    }
+}
+
+/// A container has to outlive its last run by a margin, or a slow crash loop would pass.
+fn probation(end: &Value) -> Duration {
+    let last_run = end["startedAt"]
+        .time()
+        .zip(end["finishedAt"].time())
+        .map(|(start, finish)| span(start, finish));
+    last_run
+        .filter(|run| *run <= LONGEST_LOOP)
+        .map_or(PROBATION, |run| {
+            PROBATION.max(run * 3 / 2 + Duration::from_secs(2))
+        })
+}
+
+fn names_bad_command(message: &str) -> bool {
+    let causes = [
+        "no such file or directory",
+        "permission denied",
+        "is a directory",
+    ];
+    message.contains("executable file not found")
+        || message.contains("exec format error")
+        || (message.contains("exec: ") && causes.iter().any(|cause| message.contains(cause)))
+}
+
+/// The kubelet names the pod in some messages, which would make each pod's fault look different.
+fn without_pod(message: &str) -> String {
+    message
+        .split_once(" (pod: \"")
+        .map_or(message, |(before, _)| before)
+        .trim()
+        .to_owned()
+}

@@ -1,0 +1,451 @@
+//! Examines one pod.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{PodHistory, Spell, Symptom, container, container_statuses, containers};
+use crate::assessment::{Fault, Tolerance};
+use crate::fields::{Fields, count_of, non_empty};
+use crate::look::Look;
+use crate::{LogSource, Problem, Unknown, events};
+
+pub(crate) struct PodReport<'a> {
+    pub pod: &'a Value,
+    pub ready: bool,
+    /// Ready for long enough to be believed.
+    pub proven: bool,
+    /// Stopped by the cluster rather than by a fault of its own.
+    pub disrupted: bool,
+    pub(super) symptoms: Vec<Symptom>,
+    pub(super) role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Kept running by a workload, and believed once it has been ready for this long.
+    Serving(Duration),
+    /// One try of a Job, which decides for itself how many may fail.
+    Attempt,
+    Bare,
+}
+
+/// How long a start may take before it is remarked on.
+const SLOW_START: Duration = Duration::from_secs(30);
+
+pub(crate) fn examine<'a>(look: &mut Look, pod: &'a Value, role: Role) -> PodReport<'a> {
+    let known = look.memory.pods.remove(pod.uid());
+    let is_first_sight = known.is_none();
+    let mut history = known.unwrap_or_default();
+    let mut report = PodReport {
+        pod,
+        ready: is_ready(pod),
+        proven: false,
+        disrupted: false,
+        symptoms: Vec::new(),
+        role,
+    };
+
+    if let Some(problem) = disruption(pod).or_else(|| lost_node(look, pod, &history)) {
+        report.add_disruption(look, problem);
+    } else if !pod.is_terminating() && pod["status"]["phase"] != "Succeeded" {
+        for status in container_statuses(pod) {
+            let history = history
+                .containers
+                .entry(status["name"].text().to_owned())
+                .or_default();
+            report
+                .symptoms
+                .extend(container::examine(look, pod, status, history));
+        }
+        report.add_own_symptom(look);
+    }
+    report.locate_symptoms();
+
+    let previous = history.ready.take();
+    if let (true, Role::Serving(window)) = (report.ready, role) {
+        let since = &pod.condition("Ready")["lastTransitionTime"];
+        let restarts: i64 = container_statuses(pod)
+            .map(|status| status["restartCount"].count())
+            .sum();
+        // Nodes' clocks can be wrong, so timestamps count only for what happened before we looked.
+        let starts =
+            container_statuses(pod).map(|status| status["state"]["running"]["startedAt"].time());
+        let began = starts.chain([since.time(), pod.created()]).max().flatten();
+        let credit = if is_first_sight {
+            look.age(began)
+        } else {
+            Duration::ZERO
+        };
+        let spell = Spell::continued(previous, format!("{restarts} {since}"), look, credit);
+        report.proven =
+            spell.has_lasted(look, window) && (report.symptoms.is_empty() || !look.fails_on_any());
+        (history.ready, history.was_ready) = (Some(spell), true);
+    }
+    look.memory.pods.insert(pod.uid().to_owned(), history);
+    report
+}
+
+pub(crate) fn is_ready(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Running" && pod.condition("Ready").is_true() && !pod.is_terminating()
+}
+
+pub(crate) fn is_finished(pod: &Value) -> bool {
+    matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
+}
+
+/// A DaemonSet's pod names its node before it is scheduled.
+pub(crate) fn node_of(pod: &Value) -> &str {
+    let affinity =
+        &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    pod["spec"]["nodeName"]
+        .as_str()
+        .unwrap_or(affinity["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].text())
+}
+
+/// A node that has not reported yet is given the benefit of the doubt.
+pub(crate) fn node_is_ready(node: &Value) -> bool {
+    let ready = node.condition("Ready");
+    ready.is_null() || ready.is_true()
+}
+
+impl PodReport<'_> {
+    /// Rises as the pod gets through its start.
+    pub(super) fn steps_taken(&self) -> i64 {
+        let has_started = |status: &&Value| {
+            !status["state"]["waiting"].is_object() || status["restartCount"].count() > 0
+        };
+        i64::from(self.pod["spec"]["nodeName"].is_string())
+            + count_of(container_statuses(self.pod).filter(has_started))
+    }
+
+    pub(super) fn logs(&self) -> Vec<LogSource> {
+        let source = |status: &Value| {
+            let container = status["name"].text();
+            let mut of_faults = self
+                .symptoms
+                .iter()
+                .filter_map(|symptom| symptom.fault.problem.log.as_ref());
+            let has_run =
+                status["state"]["running"].is_object() || status["state"]["terminated"].is_object();
+            let present = || {
+                has_run.then(|| LogSource {
+                    pod: self.pod.name().to_owned(),
+                    container: container.to_owned(),
+                    previous: false,
+                })
+            };
+            of_faults
+                .find(|log| log.container == container)
+                .cloned()
+                .or_else(present)
+        };
+        container_statuses(self.pod).filter_map(source).collect()
+    }
+
+    /// krane's paragraph, if krane counts this pod as failed.
+    pub(super) fn krane_failure(&self) -> Option<String> {
+        let dooms = self
+            .symptoms
+            .iter()
+            .filter_map(|symptom| symptom.doom.as_deref());
+        let (of_containers, mut lines): (Vec<_>, Vec<_>) =
+            dooms.partition(|doom| doom.starts_with('>'));
+        if !of_containers.is_empty() {
+            lines.push(match self.role {
+                Role::Bare => "The following containers encountered errors:",
+                _ => "The following containers are in a state that is unlikely to be recoverable:",
+            });
+            lines.extend(of_containers);
+        }
+        non_empty(&lines.join("\n"))
+    }
+
+    pub(super) fn krane_timeout(&self) -> Option<String> {
+        let scheduled = self.pod.condition("PodScheduled");
+        if scheduled.is_false() {
+            return Some(format!(
+                "Pod could not be scheduled because {}",
+                scheduled["message"].text()
+            ));
+        }
+        let probes: Vec<_> = self
+            .unready_containers()
+            .filter_map(|spec| Some(format!("> {} {}", spec["name"].text(), probe_demand(spec)?)))
+            .collect();
+        if matches!(self.role, Role::Serving(_))
+            && self.pod["status"]["phase"] == "Running"
+            && !probes.is_empty()
+        {
+            return Some(format!(
+                "The following containers have not passed their readiness probes on at least one pod:\n{}",
+                probes.join("\n")
+            ));
+        }
+        let cause = &self.symptoms.first()?.fault.problem.cause;
+        Some(format!(
+            "{}\nLast seen: {cause}",
+            crate::kinds::KEEPS_TRYING
+        ))
+    }
+
+    fn add_disruption(&mut self, look: &mut Look, problem: Problem) {
+        (self.disrupted, self.ready) = (true, false);
+        let has_failed = self.pod["status"]["phase"] == "Failed";
+        let is_excused =
+            matches!(problem.reason.as_str(), "Evicted" | "Preempted") && self.role != Role::Bare;
+        let doom = (has_failed && !is_excused).then(|| failed_phase(self.pod));
+        let tolerance = match self.role {
+            Role::Bare if has_failed || self.pod.is_terminating() => Tolerance::None,
+            Role::Serving(_) if doom.is_some() && !look.fails_on_any() => {
+                Tolerance::For(look.policy.failure_grace)
+            }
+            _ => Tolerance::Unlimited,
+        };
+        if self.role != Role::Bare {
+            look.remember(problem.cause.clone());
+        }
+        self.symptoms.push(Symptom {
+            fault: Fault::new(problem, tolerance),
+            doom,
+        });
+    }
+
+    /// What is wrong with the pod as a whole.
+    fn add_own_symptom(&mut self, look: &mut Look) {
+        if self.pod["status"]["phase"] == "Failed" {
+            let tolerance = if self.role == Role::Bare {
+                Tolerance::None
+            } else {
+                Tolerance::For(look.policy.failure_grace)
+            };
+            let doom = Some(failed_phase(self.pod));
+            let status = &self.pod["status"];
+            let problem = match self.symptoms.first() {
+                Some(symptom) if status["reason"].is_null() => symptom.fault.problem.clone(),
+                _ => Problem::new(
+                    "PodFailed",
+                    format!("the pod failed: {}", status.explanation()),
+                ),
+            };
+            self.symptoms.insert(
+                0,
+                Symptom {
+                    fault: Fault::new(problem, tolerance),
+                    doom,
+                },
+            );
+        } else if self.symptoms.is_empty() && !self.ready {
+            self.symptoms
+                .extend(self.delay(look).map(|fault| Symptom { fault, doom: None }));
+        }
+    }
+
+    /// What a pod in which nothing has gone wrong is waiting for.
+    fn delay(&self, look: &mut Look) -> Option<Fault> {
+        let (pod, uid) = (self.pod, self.pod.uid());
+        let scheduled = pod.condition("PodScheduled");
+        if scheduled.is_false() {
+            let message = scheduled["message"].text();
+            let detail = message
+                .split_once(" preemption: ")
+                .map_or(message, |(detail, _)| detail);
+            return Some(Fault::new(
+                Problem::new(
+                    "Unschedulable",
+                    format!("no node can take the pod: {detail}"),
+                ),
+                Tolerance::Unlimited,
+            ));
+        }
+        let mut remark =
+            |after: Duration, reason: &str, cause: String, container: Option<String>| {
+                let is_slow = look.has_lasted(&format!("{reason} {uid}"), after);
+                Fault::new(
+                    Problem {
+                        container,
+                        ..Problem::new(reason, cause)
+                    },
+                    if is_slow {
+                        Tolerance::Unlimited
+                    } else {
+                        Tolerance::Unremarkable
+                    },
+                )
+            };
+        let running = container_statuses(pod)
+            .find(|status| status["state"]["running"].is_object() && status["ready"] != true);
+        if let Some(status) = running {
+            let name = status["name"].text();
+            let spec = containers(pod)
+                .find(|spec| spec["name"] == name)
+                .unwrap_or(&Value::Null);
+            let is_probed = spec["readinessProbe"].is_object() || spec["startupProbe"].is_object();
+            let cause = match (pod["status"]["phase"].text(), probe_demand(spec)) {
+                ("Pending", _) if !is_probed => format!("init container {name} has not finished"),
+                (_, Some(demand)) => {
+                    format!("container {name} has not passed its readiness probe: it {demand}")
+                }
+                _ => format!("container {name} is running but has not passed its probes"),
+            };
+            let after =
+                SLOW_START.saturating_add(spec["readinessProbe"]["initialDelaySeconds"].seconds());
+            let mut fault = remark(after, "NotReady", cause, Some(name.to_owned()));
+            fault.problem.log = Some(LogSource {
+                pod: pod.name().to_owned(),
+                container: name.to_owned(),
+                previous: false,
+            });
+            return matches!(self.role, Role::Serving(_)).then_some(fault);
+        }
+        if pod["status"]["phase"] == "Running" {
+            let is_shut = |gate: &&Value| !pod.condition(gate["conditionType"].text()).is_true();
+            let gate =
+                pod["spec"]["readinessGates"].items().iter().find(is_shut)?["conditionType"].text();
+            return Some(remark(
+                SLOW_START,
+                "NotReady",
+                format!("the pod's readiness gate {gate} is not met"),
+                None,
+            ));
+        }
+        let state = container_statuses(pod)
+            .find_map(|status| status["state"]["waiting"]["reason"].as_str())
+            .unwrap_or("Pending");
+        let starting = remark(
+            SLOW_START * 2,
+            "Starting",
+            format!("the pod has not started: {state}"),
+            None,
+        );
+        let has_sandbox =
+            pod.condition("PodReadyToStartContainers").is_true() || self.steps_taken() > 1;
+        let is_stuck = pod["spec"]["nodeName"].is_string()
+            && !has_sandbox
+            && look.has_lasted(&format!("creating {uid}"), events::PATIENCE);
+        is_stuck
+            .then(|| events::stuck_creating(look, pod))
+            .flatten()
+            .or(Some(starting))
+    }
+
+    fn unready_containers(&self) -> impl Iterator<Item = &Value> {
+        containers(self.pod).filter(|spec| {
+            container_statuses(self.pod)
+                .any(|status| status["name"] == spec["name"] && status["ready"] != true)
+        })
+    }
+
+    fn locate_symptoms(&mut self) {
+        for Symptom { fault, .. } in &mut self.symptoms {
+            fault.problem.pods = vec![self.pod.name().to_owned()];
+            fault.problem.node = non_empty(self.pod["spec"]["nodeName"].text());
+            if self.role == Role::Attempt
+                && (fault.clock == "Crashing" || fault.clock == "PodFailed")
+            {
+                fault.tolerance = Tolerance::Unlimited;
+            }
+        }
+    }
+}
+
+fn failed_phase(pod: &Value) -> String {
+    match pod["status"]["reason"].text() {
+        "" => "Pod status: Failed.".to_owned(),
+        reason => format!("Pod status: Failed (Reason: {reason})."),
+    }
+}
+
+fn probe_demand(container: &Value) -> Option<String> {
+    let probe = &container["readinessProbe"];
+    if probe["httpGet"].is_object() {
+        return Some(format!(
+            "must respond with a good status code at '{}'",
+            probe["httpGet"]["path"].as_str().unwrap_or("/")
+        ));
+    }
+    let command: Vec<_> = probe["exec"]["command"]
+        .as_array()?
+        .iter()
+        .map(Value::text)
+        .collect();
+    Some(format!(
+        "must exit 0 from the following command: '{}'",
+        command.join(" ")
+    ))
+}
+
+fn disruption(pod: &Value) -> Option<Problem> {
+    let (status, target, node) = (
+        &pod["status"],
+        pod.condition("DisruptionTarget"),
+        node_of(pod),
+    );
+    let is_target = target.is_true() && (pod.is_terminating() || is_finished(pod));
+    let (reason, verb) = match (
+        status["reason"].text(),
+        if is_target {
+            target["reason"].text()
+        } else {
+            ""
+        },
+    ) {
+        ("Preempting", _) | (_, "PreemptionByScheduler") => ("Preempted", "preempted on"),
+        ("Evicted", _) | (_, "EvictionByEvictionAPI") => ("Evicted", "evicted from"),
+        ("NodeLost" | "Shutdown" | "NodeShutdown" | "Terminated", _)
+        | (_, "DeletionByTaintManager" | "DeletionByPodGC") => ("NodeLost", "lost with"),
+        (own, _)
+            if own.starts_with("OutOf")
+                || matches!(own, "NodeAffinity" | "UnexpectedAdmissionError") =>
+        {
+            ("Rejected", "rejected by")
+        }
+        _ if is_target => ("Evicted", "evicted from"),
+        _ => return None,
+    };
+    let message = status["message"]
+        .as_str()
+        .unwrap_or(target["message"].text());
+    // Later sentences give amounts, which differ from pod to pod.
+    let detail = message
+        .split(". ")
+        .next()
+        .and_then(non_empty)
+        .map(|detail| format!(": {detail}"))
+        .unwrap_or_default();
+    Some(Problem::new(
+        reason,
+        format!("a pod was {verb} node {node}{detail}"),
+    ))
+}
+
+/// Nodes are read only when a pod looks abandoned by its kubelet.
+fn lost_node(look: &mut Look, pod: &Value, history: &PodHistory) -> Option<Problem> {
+    let node = pod["spec"]["nodeName"]
+        .as_str()
+        .filter(|_| !is_ready(pod) && !is_finished(pod) && !pod.is_terminating())?;
+    // The node controller clears `Ready`, and leaves all else as the kubelet last wrote it.
+    let is_abandoned = pod.condition("ContainersReady").is_true()
+        && pod["spec"]["readinessGates"].items().is_empty();
+    let went_quiet = history.was_ready
+        && container_statuses(pod).all(|status| status["restartCount"].count() == 0);
+    if !is_abandoned
+        && !went_quiet
+        && !look.has_lasted(&format!("unready {}", pod.uid()), SLOW_START)
+    {
+        return None;
+    }
+    let is_lost = match look.all_in_cluster("", "Node") {
+        Ok(nodes) => !nodes
+            .iter()
+            .any(|candidate| candidate.name() == node && node_is_ready(candidate)),
+        Err(Unknown::Forbidden(_)) => is_abandoned,
+        Err(Unknown::Loading | Unknown::Unreadable(_)) => false,
+    };
+    is_lost.then(|| {
+        Problem::new(
+            "NodeLost",
+            format!("node {node} is not ready or is gone, and a pod with it"),
+        )
+    })
+}

@@ -1,0 +1,241 @@
+//! Notices when what we wrote is no longer what is there, and names who changed it.
+
+use serde_json::Value;
+
+use crate::assessment::Assessment;
+use crate::fields::Fields;
+use crate::look::Look;
+use crate::{Outcome, Problem, Subject};
+
+const OUR_MANAGER: &str = "moorline";
+
+pub(crate) fn deleted(subject: &Subject, status: &str) -> Assessment {
+    let mut problem = Problem::new("Superseded", "it was deleted before it could be verified");
+    if subject.written["spec"]["ttlSecondsAfterFinished"].is_number() {
+        problem = problem.advising(
+            "If it was cleaned up on finishing, its result is lost: raise ttlSecondsAfterFinished.",
+        );
+    }
+    let mut assessment = Assessment::waiting(status, "deleted").failed(problem);
+    if subject.id.kind.is("", "Pod") {
+        assessment.krane_failure = Some("Pod status: Disappeared.".to_owned());
+    }
+    assessment
+}
+
+/// Overrules the assessment if it is of something other than what we wrote.
+pub(crate) fn check(look: &mut Look, assessment: Assessment) -> Assessment {
+    let (subject, live) = (look.subject, look.live);
+    let kind = &subject.id.kind;
+    let cause = if live.uid() != subject.written.uid() {
+        format!(
+            "it was deleted and created again by {}",
+            latest_newcomer(&Value::Null, live)
+        )
+    } else if live.is_terminating() {
+        // Why something that was cleaned up had failed says more than that it is gone.
+        let explains_itself =
+            kind.is("batch", "Job") || live.condition("DisruptionTarget").is_true();
+        if assessment.outcome == Outcome::Failed && explains_itself {
+            return assessment;
+        }
+        "it is being deleted".to_owned()
+    } else if kind.group == "apps" && subject.written["spec"]["template"].is_object() {
+        let Some(writer) = template_writer(&subject.written, live) else {
+            return assessment;
+        };
+        format!("{writer} replaced the pod template during the rollout")
+    } else {
+        let Some(cause) = lost_field(subject, live) else {
+            return assessment;
+        };
+        if !look.fails_on_any() {
+            look.note(cause);
+            return assessment;
+        }
+        cause
+    };
+    let problem =
+        Problem::new("Superseded", cause).advising("Stop the other writer, then deploy again.");
+    let mut overruled = Assessment::waiting(assessment.status, "superseded").failed(problem);
+    if kind.is("", "Pod") {
+        let state = if live.is_terminating() {
+            "Terminating"
+        } else {
+            "Disappeared"
+        };
+        overruled.krane_failure = Some(format!("Pod status: {state}."));
+    }
+    overruled
+}
+
+fn template_writer(written: &Value, live: &Value) -> Option<String> {
+    let (ours, theirs) = (&written["spec"]["template"], &live["spec"]["template"]);
+    if ours == theirs {
+        return None;
+    }
+    let owns_a_change =
+        |entry: &&Value| owns_difference(&entry["fieldsV1"]["f:spec"]["f:template"], ours, theirs);
+    Some(
+        latest(entries(live).iter().filter(owns_a_change))
+            .unwrap_or_else(|| latest_newcomer(written, live)),
+    )
+}
+
+fn owns_difference(owned: &Value, before: &Value, after: &Value) -> bool {
+    let Some(owned) = owned.as_object().filter(|_| before != after) else {
+        return false;
+    };
+    owned.is_empty()
+        || owned.iter().any(|(key, below)| {
+            key != "." && owns_difference(below, child(before, key), child(after, key))
+        })
+}
+
+/// A field that we declared and no longer own. Only its path is named, since the value may be secret.
+fn lost_field(subject: &Subject, live: &Value) -> Option<String> {
+    let (before, after) = (our_fields(&subject.written), our_fields(live));
+    if before == after {
+        return None;
+    }
+    let mut lost = Vec::new();
+    collect_lost(before, after, &subject.manifest, &mut Vec::new(), &mut lost);
+    lost.iter()
+        .filter(|path| !matches!(path.as_slice(), ["f:spec", "f:replicas"] | ["f:status", ..]))
+        .find_map(|path| {
+            let owns = |entry: &&Value| {
+                path.iter()
+                    .try_fold(&entry["fieldsV1"], |fields, key| fields.get(key))
+                    .is_some()
+            };
+            let owners: Vec<_> = entries(live).iter().filter(owns).collect();
+            if owners.iter().any(|owner| {
+                owner["manager"] == OUR_MANAGER || writes_status(live, &owner["manager"])
+            }) {
+                return None;
+            }
+            let field = path
+                .iter()
+                .map(|key| key.get(2..).unwrap_or_default())
+                .collect::<Vec<_>>()
+                .join(".");
+            Some(match latest(owners.into_iter()) {
+                Some(owner) => format!("{owner} changed {field} after it was written"),
+                None => format!(
+                    "{} removed {field} after it was written",
+                    latest_newcomer(&subject.written, live)
+                ),
+            })
+        })
+}
+
+fn collect_lost<'a>(
+    before: &'a Value,
+    after: &Value,
+    declared: &Value,
+    path: &mut Vec<&'a str>,
+    lost: &mut Vec<Vec<&'a str>>,
+) {
+    for (key, below) in before
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != ".")
+    {
+        let value = match child(declared, key) {
+            Value::Null if path.is_empty() && key == "f:data" => &declared["stringData"],
+            value => value,
+        };
+        path.push(key);
+        if !is_empty(below) {
+            collect_lost(below, &after[key], value, path, lost);
+        } else if after.get(key).is_none() && !is_empty(value) {
+            lost.push(path.clone());
+        }
+        path.pop();
+    }
+}
+
+/// Follows one key of a managed-fields tree: `f:` a field, `k:` a list item by key, `v:` a set member.
+fn child<'a>(value: &'a Value, key: &str) -> &'a Value {
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let found = match key.split_once(':') {
+        Some(("f", field)) => value.get(field),
+        Some(("k", keys)) => {
+            let keys = parsed(keys);
+            // A key such as a port's protocol may have been left to its default.
+            let fits = |item: &&Value| {
+                keys.as_object()
+                    .into_iter()
+                    .flatten()
+                    .all(|(k, v)| item.get(k).is_none_or(|own| own == v))
+            };
+            value.items().iter().find(fits)
+        }
+        Some(("v", member)) => {
+            let member = parsed(member);
+            value.items().iter().find(|item| **item == member)
+        }
+        _ => None,
+    };
+    found.unwrap_or(&Value::Null)
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+fn entries(object: &Value) -> &[Value] {
+    object["metadata"]["managedFields"].items()
+}
+
+fn our_fields(object: &Value) -> &Value {
+    let is_ours = |entry: &&Value| {
+        entry["manager"] == OUR_MANAGER && entry["operation"] == "Apply" && is_main(entry)
+    };
+    entries(object)
+        .iter()
+        .find(is_ours)
+        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
+}
+
+fn is_main(entry: &Value) -> bool {
+    entry["subresource"].text().is_empty()
+}
+
+fn writes_status(object: &Value, manager: &Value) -> bool {
+    let is_status = |entry: &Value| {
+        entry["subresource"] == "status" || entry["fieldsV1"].get("f:status").is_some()
+    };
+    entries(object)
+        .iter()
+        .any(|entry| entry["manager"] == *manager && is_status(entry))
+}
+
+/// Removing a field leaves no entry behind, so an old one must not take the blame.
+fn latest_newcomer(written: &Value, live: &Value) -> String {
+    let is_new = |entry: &&Value| {
+        is_main(entry)
+            && !entries(written)
+                .iter()
+                .any(|old| old["manager"] == entry["manager"] && old["time"] == entry["time"])
+    };
+    latest(entries(live).iter().filter(is_new)).unwrap_or_else(|| "another writer".to_owned())
+}
+
+fn latest<'a>(entries: impl Iterator<Item = &'a Value>) -> Option<String> {
+    let manager = entries
+        .max_by_key(|entry| (entry["time"].time(), entry["manager"] != OUR_MANAGER))?["manager"]
+        .text();
+    Some(if manager == OUR_MANAGER {
+        "another moorline run".to_owned()
+    } else {
+        format!("the writer {manager:?}")
+    })
+}
