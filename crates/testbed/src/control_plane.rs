@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Deref;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -15,7 +15,7 @@ use crate::keeper::Keeper;
 use crate::kubeconfig::Credentials;
 use crate::nodes::Node;
 use crate::pki::{self, Identity};
-use crate::wait::{must, poll};
+use crate::wait::{locked, must, poll};
 use crate::{programs, standin};
 
 /// Users with a token and all rights. Only `admin` appears in the audit log.
@@ -205,7 +205,7 @@ impl ControlPlane {
     }
 
     fn keeper(&self) -> MutexGuard<'_, Keeper> {
-        self.keeper.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.keeper)
     }
 }
 
@@ -280,6 +280,9 @@ fn api_server_arguments(options: &Options, port: u16, etcd_port: u16) -> Vec<Str
         "--service-account-signing-key-file=accounts.key",
         "--allow-privileged",
         "--profiling=false",
+        // Both need progress reports that etcd 3.4.16 cannot give. With the first on, a watch
+        // that names no version fails.
+        "--feature-gates=WatchList=false,SizeBasedListCostEstimate=false",
     ]
     .map(str::to_owned)
     .to_vec();

@@ -11,6 +11,7 @@ mod nodes;
 mod objects;
 mod pki;
 pub mod programs;
+pub mod proxy;
 mod script;
 mod server;
 mod standin;
@@ -22,6 +23,7 @@ pub use control_plane::{ControlPlane, Options};
 pub use kubeconfig::{CONTEXT, Credentials};
 pub use nodes::Node;
 pub use objects::Namespace;
+pub use proxy::Proxy;
 pub use wait::{PATIENCE, wait_for};
 
 /// The image whose behaviour is set by container arguments, on either tier.

@@ -1,6 +1,7 @@
 //! Waiting for a condition, with a deadline that a heavily loaded machine still meets.
 
 use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -35,4 +36,9 @@ pub(crate) fn must<T>(result: Result<T, impl Display>) -> T {
         Ok(value) => value,
         Err(error) => panic!("test bed: {error:#}"),
     }
+}
+
+/// Waits for a lock. One test's panic must not fail the others.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use http::{Response, Uri};
 use jiff::Timestamp;
 
+use super::Kubelet;
 use super::container::{ContainerRun, Run};
 use super::pod::PodRun;
-use super::{Kubelet, locked};
 use crate::server::{self, Body, parameter, respond};
+use crate::wait::locked;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -13,8 +13,9 @@ use super::events::History;
 use super::pod::PodRun;
 use super::sources::Sources;
 use super::spec::Pod;
-use super::{Kubelet, locked, seconds};
+use super::{Kubelet, seconds};
 use crate::client::{JSON, STRATEGIC};
+use crate::wait::locked;
 
 struct Worker {
     kubelet: Arc<Kubelet>,

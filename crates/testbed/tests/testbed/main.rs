@@ -4,4 +4,5 @@
 
 mod control_plane;
 mod pods;
+mod proxy;
 mod stand_in;
