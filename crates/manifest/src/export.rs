@@ -123,7 +123,10 @@ fn strip_assigned_values(object: &mut Value) {
             remove(object, "/spec", &["selector"]);
             remove_and_tidy(object, "/metadata", "labels", JOB_LABELS);
             remove_and_tidy(object, "/spec/template/metadata", "labels", JOB_LABELS);
-            remove_and_tidy(object, "/spec/template", "metadata", &["creationTimestamp"]);
+            if object.pointer("/spec/template/metadata") == Some(&Value::Object(Default::default()))
+            {
+                remove(object, "/spec/template", &["metadata"]);
+            }
         }
         ("apps/v1", "DaemonSet") => {
             remove_and_tidy(

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::ejson::SecretsFile;
-use crate::yaml::{self, Aliases, DuplicateKey, Node, Value};
+use crate::yaml::{self, Budget, DuplicateKey, Node, Value};
 use crate::{Dialect, FileKind, InputFile, Problem, Source, encoding, export};
 
 /// One object. `Debug` hides the body.
@@ -30,7 +30,7 @@ pub fn parse(files: Vec<InputFile>, dialect: Dialect) -> Loaded {
         dialect,
         loaded: Loaded::default(),
     };
-    let mut aliases = Aliases::default();
+    let mut budget = Budget::default();
     let several_files = files.len() > 1;
     for file in files {
         let source = Source::named(&file.name);
@@ -42,7 +42,7 @@ pub fn parse(files: Vec<InputFile>, dialect: Dialect) -> Loaded {
                 &source,
                 "standard input is empty, so the objects expected from it would be pruned; check the command before the pipe",
             ),
-            FileKind::Yaml | FileKind::Json => loader.add_file(&source, text, &mut aliases),
+            FileKind::Yaml | FileKind::Json => loader.add_file(&source, text, &mut budget),
             FileKind::Erb => loader.refuse(
                 &source,
                 "ERB template discovered with rendering disabled; add --render, or pipe the output of `render` to `-f -`",
@@ -76,7 +76,8 @@ struct ItemType<'a> {
 impl Loader {
     fn add_secrets_file(&mut self, name: &str, text: String) {
         match SecretsFile::parse(name, text) {
-            Ok(file) => {
+            Ok((file, duplicates)) => {
+                self.warn_of_duplicates(file.source(), &duplicates);
                 if file.is_empty() {
                     self.warn(file.source(), "No secrets will be created, because `kubernetes_secrets` is missing or empty");
                 }
@@ -86,16 +87,14 @@ impl Loader {
         }
     }
 
-    fn add_file(&mut self, file: &Source, text: String, aliases: &mut Aliases) {
+    fn add_file(&mut self, file: &Source, text: String, budget: &mut Budget) {
         let outcomes = |loaded: &Loaded| loaded.documents.len() + loaded.errors.len();
         let before = outcomes(&self.loaded);
         let text = Arc::new(text);
-        for document in yaml::documents(&text, self.dialect, aliases) {
+        for document in yaml::documents(&text, self.dialect, budget) {
             match document {
                 Ok(document) => {
-                    for duplicate in &document.duplicates {
-                        self.warn(&file.at_line(duplicate.line), duplicate_warning(duplicate));
-                    }
+                    self.warn_of_duplicates(file, &document.duplicates);
                     self.add(
                         &document.root,
                         file.at_document(&text, &document, self.dialect),
@@ -241,6 +240,12 @@ impl Loader {
                 self.refuse(&source.at_line(node.line), message);
                 true
             }
+        }
+    }
+
+    fn warn_of_duplicates(&mut self, file: &Source, duplicates: &[DuplicateKey]) {
+        for duplicate in duplicates {
+            self.warn(&file.at_line(duplicate.line), duplicate_warning(duplicate));
         }
     }
 

@@ -6,7 +6,7 @@ use super::cipher::{Ciphertext, Decrypter, Encrypter};
 use super::{Error, PrivateKey, key};
 use crate::encoding::BOM;
 use crate::json::{self, Kind};
-use crate::yaml::{Document, Extent, Node};
+use crate::yaml::{Document, Extent, Node, sharpen};
 
 /// The file's `_public_key`, in hex.
 pub fn public_key(text: &str) -> Result<String, Error> {
@@ -45,9 +45,10 @@ pub(super) fn decrypt_values(
 
 pub(super) fn parse(text: &str) -> Result<Document, Error> {
     let text = text.trim_start_matches(BOM);
-    match <[Document; 1]>::try_from(
-        json::documents(text, &Extent::whole(text)).map_err(Error::Syntax)?,
-    ) {
+    let extent = Extent::whole(text);
+    let documents = json::documents(text, &extent)
+        .map_err(|error| Error::Syntax(sharpen(error, text, &extent)))?;
+    match <[Document; 1]>::try_from(documents) {
         Ok([document]) if document.root.as_mapping().is_some() => Ok(document),
         _ => Err(Error::NotAnObject),
     }

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::{Error, PrivateKey, file};
-use crate::yaml::Node;
+use crate::yaml::{self, DuplicateKey, Node};
 use crate::{Document, Problem, Source};
 
 const SECRETS: &str = "kubernetes_secrets";
@@ -23,11 +23,11 @@ pub struct SecretsFile {
 }
 
 impl SecretsFile {
-    pub(crate) fn parse(name: &str, text: String) -> Result<Self, Problem> {
+    pub(crate) fn parse(name: &str, text: String) -> Result<(Self, Vec<DuplicateKey>), Problem> {
         let source = Source::named(name);
-        let root = file::parse(&text)
-            .map_err(|error| located(&source, &error))?
-            .root;
+        let yaml::Document {
+            root, duplicates, ..
+        } = file::parse(&text).map_err(|error| located(&source, &error))?;
         let public_key = file::recipient(&root)
             .map_err(|error| located(&source, &error))?
             .0
@@ -39,12 +39,15 @@ impl SecretsFile {
                 format_args!("`{SECRETS}` must map names to secrets; make it an object"),
             ));
         }
-        Ok(Self {
-            source,
-            public_key,
-            is_empty: secrets.is_none(),
-            text,
-        })
+        Ok((
+            Self {
+                source,
+                public_key,
+                is_empty: secrets.is_none(),
+                text,
+            },
+            duplicates,
+        ))
     }
 
     pub fn source(&self) -> &Source {

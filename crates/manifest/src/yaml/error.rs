@@ -19,6 +19,8 @@ pub(crate) enum Cause {
     Syntax(&'static str),
     #[error("invalid JSON: {0}; check the commas, quotes and brackets up to this line")]
     Json(String),
+    #[error("invalid syntax: {0}")]
+    Foreign(&'static str),
     #[error(
         "invalid YAML: this line holds a control character; remove it, or write it as an escape in double quotes"
     )]

@@ -5,18 +5,20 @@ use std::borrow::Cow;
 use granit_parser::{Event, Options, Parser, ScalarStyle, Span, StructureStyle};
 
 use super::error::{BAD_ESCAPE, MISSING_COMMA};
-use super::{Aliases, Cause, Document, Error, Extent, TreeBuilder, leniency, scalar};
+use super::{Budget, Cause, Document, Error, Extent, TreeBuilder, leniency, scalar};
 use crate::encoding::count_newlines;
 use crate::{Dialect, limits};
 
-/// Each comment that lacks its space costs another parse, so the bytes parsed again are bounded.
-const REPARSE_BYTES: usize = 8 * limits::MIB;
+/// Each repair costs another parse. To keep loading linear, a document gets a few, and further
+/// ones come out of a number of bytes that the whole run shares.
+const FREE_REPAIRS: usize = 4;
+const SHARED_REPARSE_BYTES: usize = 16 * limits::MIB;
 
 pub(super) fn documents(
     file_text: &str,
     extent: &Extent,
     dialect: Dialect,
-    aliases: &mut Aliases,
+    budget: &mut Budget,
 ) -> Result<Vec<Document>, Error> {
     let original = extent.text(file_text);
     if let Some((before, _)) = original.split_once(is_forbidden) {
@@ -25,7 +27,7 @@ pub(super) fn documents(
     let mask = leniency::mask(original, dialect);
     let masked = mask.is_some();
     let mut text = mask.map_or(Cow::Borrowed(original), Cow::Owned);
-    let mut reparsed = 0;
+    let mut repairs = 0;
     loop {
         let reader = Reader {
             text: &text,
@@ -33,13 +35,21 @@ pub(super) fn documents(
             dialect,
             masked,
         };
-        let Stop { mut error, offset } = match reader.read(aliases) {
+        let Stop {
+            mut error,
+            repaired,
+        } = match reader.read(budget) {
             Ok(documents) => return Ok(documents),
             Err(stop) => stop,
         };
-        match offset.and_then(|offset| leniency::separate_comment(&text, offset)) {
-            Some(repaired) if reparsed < REPARSE_BYTES => {
-                reparsed += repaired.len();
+        match repaired {
+            Some(repaired)
+                if repairs < FREE_REPAIRS || budget.reparsed_bytes < SHARED_REPARSE_BYTES =>
+            {
+                repairs += 1;
+                if repairs > FREE_REPAIRS {
+                    budget.reparsed_bytes += repaired.len();
+                }
                 text = Cow::Owned(repaired);
             }
             _ => {
@@ -59,15 +69,15 @@ fn is_forbidden(character: char) -> bool {
 
 struct Stop {
     error: Error,
-    /// The byte at which the parser itself gave up.
-    offset: Option<usize>,
+    /// The text to try instead.
+    repaired: Option<String>,
 }
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self {
             error,
-            offset: None,
+            repaired: None,
         }
     }
 }
@@ -80,19 +90,20 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&self, aliases: &mut Aliases) -> Result<Vec<Document>, Stop> {
+    fn read(&self, budget: &mut Budget) -> Result<Vec<Document>, Stop> {
         let mut options = Options::default();
         options.emit_comments = false;
         options.emit_anchor_events = true;
         options.bom_inside_document_as_content = true;
-        let mut tree = TreeBuilder::new(self.dialect, aliases);
+        options.block_scalar_eof_without_line_feed = self.dialect == Dialect::Krane;
+        let mut tree = TreeBuilder::new(self.dialect, budget);
         let mut documents = Vec::new();
         let mut explicit_start = false;
         let mut flow_depth = 0_usize;
         for event in Parser::new_from_str_with_options(self.text, options) {
             let (event, span) = event.map_err(|error| Stop {
                 error: Cause::from(error.kind()).at(self.file_line(error.marker().line())),
-                offset: error.marker().byte_offset(),
+                repaired: leniency::repair(self.text, &error),
             })?;
             let line = self.file_line(span.start.line());
             match event {
@@ -193,10 +204,7 @@ impl Reader<'_> {
 }
 
 fn check_anchor_name(name: &str) -> Result<(), Cause> {
-    if name
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
-    {
+    if name.chars().all(leniency::is_anchor_character) {
         return Ok(());
     }
     Err(Cause::Syntax(

@@ -3,6 +3,7 @@
 mod chunk;
 mod error;
 mod events;
+mod hint;
 mod leniency;
 mod node;
 mod scalar;
@@ -13,7 +14,8 @@ pub use node::{Node, Value};
 
 pub(crate) use chunk::Extent;
 pub(crate) use error::Cause;
-pub(crate) use tree::{Aliases, TreeBuilder};
+pub(crate) use hint::sharpen;
+pub(crate) use tree::{Budget, TreeBuilder};
 
 use crate::{Dialect, encoding, json};
 
@@ -42,7 +44,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
     documents(
         &encoding::normalize(text.to_owned()),
         dialect,
-        &mut Aliases::default(),
+        &mut Budget::default(),
     )
     .collect()
 }
@@ -51,12 +53,12 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
 pub(crate) fn documents(
     text: &str,
     dialect: Dialect,
-    aliases: &mut Aliases,
+    budget: &mut Budget,
 ) -> impl Iterator<Item = Result<Document, Error>> {
     chunk::split(text, dialect).flat_map(move |chunk| {
-        let (mut documents, error) = match parse_extent(text, &chunk.extent, dialect, aliases) {
+        let (mut documents, error) = match parse_extent(text, &chunk.extent, dialect, budget) {
             Ok(documents) => (documents, None),
-            Err(error) => (Vec::new(), Some(error)),
+            Err(error) => (Vec::new(), Some(sharpen(error, text, &chunk.extent))),
         };
         if let Some(line) = chunk.marker_line {
             match documents.first_mut() {
@@ -78,7 +80,7 @@ pub(crate) fn documents(
 }
 
 pub(crate) fn parse_again(text: &str, extent: &Extent, dialect: Dialect) -> Option<Node> {
-    let documents = parse_extent(text, extent, dialect, &mut Aliases::default()).ok()?;
+    let documents = parse_extent(text, extent, dialect, &mut Budget::default()).ok()?;
     documents.into_iter().next().map(|document| document.root)
 }
 
@@ -87,9 +89,9 @@ fn parse_extent(
     text: &str,
     extent: &Extent,
     dialect: Dialect,
-    aliases: &mut Aliases,
+    budget: &mut Budget,
 ) -> Result<Vec<Document>, Error> {
-    let mut as_yaml = || events::documents(text, extent, dialect, aliases);
+    let mut as_yaml = || events::documents(text, extent, dialect, budget);
     match extent.text(text).trim_start().strip_prefix('{') {
         Some(inside) if dialect == Dialect::Kubectl => {
             json::documents(text, extent).or_else(|json_error| {

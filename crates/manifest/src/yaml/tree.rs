@@ -8,9 +8,12 @@ use indexmap::IndexMap;
 use super::{Cause, DuplicateKey, Error, Node, Value, scalar};
 use crate::{Dialect, limits};
 
-/// What aliases have added so far, to all the documents of a run.
+/// What all the documents of a run have used of the limits that they share.
 #[derive(Default)]
-pub(crate) struct Aliases(Size);
+pub(crate) struct Budget {
+    aliased: Size,
+    pub(super) reparsed_bytes: usize,
+}
 
 /// Anchors are numbered from 1; 0 stands for none.
 pub(crate) struct TreeBuilder<'a> {
@@ -24,13 +27,13 @@ pub(crate) struct TreeBuilder<'a> {
 }
 
 impl<'a> TreeBuilder<'a> {
-    pub(crate) fn new(dialect: Dialect, aliases: &'a mut Aliases) -> Self {
+    pub(crate) fn new(dialect: Dialect, budget: &'a mut Budget) -> Self {
         Self {
             dialect,
             open: Vec::new(),
             anchors: HashMap::new(),
             aliased: Size::default(),
-            aliased_in_run: &mut aliases.0,
+            aliased_in_run: &mut budget.aliased,
             duplicates: Vec::new(),
             root: None,
         }
@@ -108,6 +111,14 @@ impl<'a> TreeBuilder<'a> {
         {
             return Err(Cause::TotalAliases.at(line));
         }
+        // A list of mappings merges only where it is written out.
+        if let (Value::Sequence(_), Some(Mapping { key: Some(key), .. })) =
+            (&value, self.current_mapping())
+            && std::mem::take(&mut key.merges)
+            && self.dialect == Dialect::Kubectl
+        {
+            return Err(Cause::BadMerge.at(line));
+        }
         self.place(Node { line, value }, size, 0)
     }
 
@@ -122,11 +133,7 @@ impl<'a> TreeBuilder<'a> {
     }
 
     pub(super) fn merge_key(&mut self, line: usize) {
-        if let Some(Collection {
-            content: Content::Mapping(mapping),
-            ..
-        }) = self.open.last_mut()
-        {
+        if let Some(mapping) = self.current_mapping() {
             mapping.key = Some(Key {
                 name: "<<".into(),
                 line,
@@ -138,6 +145,13 @@ impl<'a> TreeBuilder<'a> {
     /// The document, once its last event has been given.
     pub(crate) fn take_finished(&mut self) -> Option<(Node, Vec<DuplicateKey>)> {
         Some((self.root.take()?, std::mem::take(&mut self.duplicates)))
+    }
+
+    fn current_mapping(&mut self) -> Option<&mut Mapping> {
+        match &mut self.open.last_mut()?.content {
+            Content::Mapping(mapping) => Some(mapping),
+            Content::Sequence(_) => None,
+        }
     }
 
     fn open(&mut self, content: Content, line: usize, anchor: usize) -> Result<(), Error> {
