@@ -1,0 +1,226 @@
+//! Renders one file: picks the engine, and checks the result.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use moorline_manifest::{Dialect, FileKind, InputFile, yaml};
+
+use crate::bindings::{self, Entries};
+use crate::builtin::{self, Refusal};
+use crate::sources::{self, Sources, Template};
+use crate::{Bindings, RenderError, SystemRuby, hex};
+
+/// Room for the parser's and the evaluator's deepest recursion. Only what is used gets memory.
+const STACK_BYTES: usize = 512 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub bindings: Bindings,
+    pub current_sha: Option<String>,
+    pub partials_dir: Option<PathBuf>,
+    /// Becomes `deployment_id` as it is.
+    pub task_id: Option<String>,
+}
+
+/// Renders the files of one run, which share a `deployment_id` and the methods that they define.
+pub struct Renderer {
+    variables: Entries,
+    partials_dir: Option<PathBuf>,
+    ruby: SystemRuby,
+    helpers: Mutex<Vec<Arc<Template>>>,
+}
+
+/// `Debug` hides the text.
+#[derive(Clone)]
+pub struct Rendered {
+    /// As evaluated.
+    pub text: String,
+    pub engine: Engine,
+    needs_marker: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// The file is no template.
+    None,
+    BuiltIn,
+    /// `because` names the file, line and construct that the built-in evaluator lacks.
+    Ruby {
+        because: String,
+    },
+}
+
+impl Renderer {
+    pub fn new(options: Options) -> Renderer {
+        let deployment_id = options
+            .task_id
+            .unwrap_or_else(|| match &options.current_sha {
+                Some(sha) => format!(
+                    "{}-{}",
+                    sha.chars().take(8).collect::<String>(),
+                    hex::random(4)
+                ),
+                None => hex::random(8),
+            });
+        let mut variables = Entries::new();
+        variables.insert(
+            "current_sha".into(),
+            bindings::text_node(options.current_sha.as_deref()),
+        );
+        variables.insert(
+            "deployment_id".into(),
+            bindings::text_node(Some(&deployment_id)),
+        );
+        variables.extend(options.bindings.entries);
+        Renderer {
+            variables,
+            partials_dir: options.partials_dir,
+            ruby: SystemRuby::default(),
+            helpers: Mutex::default(),
+        }
+    }
+
+    pub fn with_ruby(self, ruby: SystemRuby) -> Renderer {
+        Renderer { ruby, ..self }
+    }
+
+    /// Evaluates an ERB file and passes any other through. Every document of the result must be a
+    /// mapping or empty.
+    pub fn render(&self, file: &InputFile) -> Result<Rendered, RenderError> {
+        if file.kind != FileKind::Erb {
+            return checked(file, file.text.clone(), Engine::None);
+        }
+        let (text, engine) = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, || self.evaluate(file));
+            let thread = thread.map_err(|error| {
+                failure(
+                    file,
+                    None,
+                    format!("cannot start a thread to evaluate the template: {error}"),
+                )
+            })?;
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        checked(file, text, engine)
+    }
+
+    fn evaluate(&self, file: &InputFile) -> Result<(String, Engine), RenderError> {
+        if let Some((position, name)) = (1..)
+            .zip(self.variables.keys().skip(2))
+            .find(|(_, name)| !bindings::is_variable_name(name))
+        {
+            return Err(failure(file, None, bad_binding(position, name)));
+        }
+        let helpers = || self.helpers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sources = Sources::new(file, self.partials_dir.as_deref(), &helpers());
+        let evaluated = match builtin::evaluate(&mut sources, &self.variables) {
+            Ok(text) => (text, Engine::BuiltIn),
+            Err(Refusal::Error(error)) => return Err(error),
+            Err(Refusal::Unsupported(construct)) => {
+                sources.restart();
+                let because = construct.to_string();
+                (
+                    self.ruby
+                        .evaluate(&mut sources, &self.variables, construct)?,
+                    Engine::Ruby { because },
+                )
+            }
+        };
+        helpers().extend(sources.new_helpers());
+        Ok(evaluated)
+    }
+}
+
+impl Rendered {
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
+    /// The text as a part of a stream: its first document has a `---`, and its last line is ended.
+    pub fn printable(&self) -> String {
+        if self.is_blank() {
+            return String::new();
+        }
+        let marker = if self.needs_marker { "---\n" } else { "" };
+        format!(
+            "{marker}{}{}",
+            self.text,
+            if self.text.ends_with('\n') { "" } else { "\n" }
+        )
+    }
+}
+
+impl fmt::Debug for Rendered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rendered")
+            .field("engine", &self.engine)
+            .finish_non_exhaustive()
+    }
+}
+
+fn checked(file: &InputFile, text: String, engine: Engine) -> Result<Rendered, RenderError> {
+    let is_template = engine != Engine::None;
+    let dialect = if file.kind == FileKind::Json {
+        Dialect::Kubectl
+    } else {
+        Dialect::Krane
+    };
+    let documents = yaml::parse(&text, dialect).map_err(|error| {
+        if is_template {
+            failure(file, None, sources::invalid_result(&error))
+        } else {
+            failure(file, Some(error.line), error.to_string())
+        }
+    })?;
+    if let Some(root) = documents
+        .iter()
+        .map(|document| &document.root)
+        .find(|root| !root.is_blank() && root.as_mapping().is_none())
+    {
+        let place = if is_template {
+            format!(" at line {} of the rendered text", root.line)
+        } else {
+            String::new()
+        };
+        let message = format!(
+            "Template is not a valid Kubernetes manifest: the document{place} is {}, not a mapping",
+            root.value.description()
+        );
+        return Err(failure(file, (!is_template).then_some(root.line), message));
+    }
+    Ok(Rendered {
+        needs_marker: documents.first().is_some_and(|first| !first.explicit_start),
+        text,
+        engine,
+    })
+}
+
+/// A name that is no word may be a piece of a value that was split at a comma.
+fn bad_binding(position: usize, name: &str) -> String {
+    let is_word = name.len() <= 40
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || matches!(c, '_' | '-' | '.' | ' '));
+    let binding = if is_word {
+        format!("the binding `{name}`")
+    } else {
+        format!("the name of binding {position}")
+    };
+    format!(
+        "{binding} is not allowed as a local variable name; use lower-case letters, digits and `_`, or nest it under such a name"
+    )
+}
+
+fn failure(file: &InputFile, line: Option<usize>, message: String) -> RenderError {
+    RenderError {
+        file: file.name.clone(),
+        line,
+        message,
+        included_from: Vec::new(),
+    }
+}

@@ -1,0 +1,148 @@
+# frozen_string_literal: true
+
+# The ActiveSupport methods that krane's templates can call, without the gem.
+
+# Lets a template require the parts of ActiveSupport that this file stands in for.
+module SuppliedLibraries
+  SUPPLIED = %r{\Aactive_support(/core_ext/(object/(blank|try)|hash/(deep_merge|except|keys|reverse_merge|slice)|
+                string/(inflections|strip)))?\z}x.freeze
+
+  private
+
+  def require(library)
+    !SUPPLIED.match?(library.to_s) && super
+  end
+end
+
+# Presence.
+class Object
+  include SuppliedLibraries
+
+  def blank?
+    return !match?(/[^[:space:]]/) if is_a?(String)
+
+    respond_to?(:empty?) ? empty? : !self
+  end
+
+  def present?
+    !blank?
+  end
+
+  def presence
+    blank? ? nil : self
+  end
+
+  def try(name, *arguments, &block)
+    public_send(name, *arguments, &block) if !nil? && respond_to?(name)
+  end
+end
+
+# Merging and keys.
+class Hash
+  def deep_merge(other, &resolve)
+    merge(other) do |key, old, new|
+      next old.deep_merge(new, &resolve) if [old, new].all?(Hash)
+
+      resolve ? resolve.call(key, old, new) : new
+    end
+  end
+
+  def reverse_merge(defaults)
+    defaults.merge(self)
+  end
+  alias with_defaults reverse_merge
+
+  def stringify_keys
+    transform_keys(&:to_s)
+  end
+
+  def symbolize_keys
+    transform_keys { |key| key.respond_to?(:to_sym) ? key.to_sym : key }
+  end
+
+  def deep_transform_keys(&block)
+    descend = lambda do |value|
+      next value.map(&descend) if value.is_a?(Array)
+
+      value.is_a?(Hash) ? value.deep_transform_keys(&block) : value
+    end
+    transform_keys(&block).transform_values(&descend)
+  end
+
+  def deep_stringify_keys
+    deep_transform_keys(&:to_s)
+  end
+
+  def deep_symbolize_keys
+    deep_transform_keys { |key| key.respond_to?(:to_sym) ? key.to_sym : key }
+  end
+
+  %w[deep_merge reverse_merge stringify_keys symbolize_keys deep_stringify_keys deep_symbolize_keys].each do |name|
+    define_method("#{name}!") { |*arguments, &block| replace(send(name, *arguments, &block)) }
+  end
+end
+
+# Inflections that need no dictionary.
+class String
+  def dasherize
+    tr('_', '-')
+  end
+
+  def underscore
+    gsub('::', '/').gsub(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])/, '_').tr('-', '_').downcase
+  end
+
+  def camelize(first_letter = :upper)
+    path = split('/', -1).map do |part|
+      first, *rest = part.split('_')
+      [first.to_s.upcase_first, *rest.map(&:capitalize)].join
+    end
+    first_letter == :lower ? path.join('::').sub(/\A\w/, &:downcase) : path.join('::')
+  end
+  alias camelcase camelize
+
+  def parameterize(separator: '-')
+    plain = unicode_normalize(:nfd).gsub(/\p{Mn}/, '')
+    raise ArgumentError, 'cannot convert this String' if plain.match?(/[\p{Latin}&&[^A-Za-z]]/)
+
+    words = plain.gsub(/[^\w-]+/, separator)
+    (separator.empty? ? words : words.split(separator).reject(&:empty?).join(separator)).downcase
+  end
+
+  def humanize
+    tr('_', ' ').lstrip.delete_suffix(end_with?('_id') ? ' id' : '').downcase.upcase_first
+  end
+
+  def titleize
+    underscore.humanize.gsub(/(?<![\w'])[a-z]/, &:upcase)
+  end
+  alias titlecase titleize
+
+  def demodulize
+    rpartition('::').last
+  end
+
+  def upcase_first
+    sub(/\A./, &:upcase)
+  end
+
+  def squish
+    split(/[[:space:]]+/).reject(&:empty?).join(' ')
+  end
+
+  def strip_heredoc
+    width = lines.grep(/\S/).map { |line| line[/\A[ \t]*/].size }.min.to_i
+    gsub(/^[ \t]{#{width}}/, '')
+  end
+
+  def truncate(limit, omission: '...')
+    size > limit ? "#{self[0, limit - omission.size]}#{omission}" : dup
+  end
+end
+
+# Durations, as plain seconds.
+class Numeric
+  { second: 1, minute: 60, hour: 3600, day: 86_400, week: 604_800 }.each do |unit, seconds|
+    [unit, "#{unit}s"].each { |name| define_method(name) { self * seconds } }
+  end
+end
