@@ -69,6 +69,8 @@ pub(crate) struct Site {
     pub(crate) secret: String,
     pub(crate) api_port: u16,
     pub(crate) stand_in_port: u16,
+    /// The network namespace in which it runs, if not ours.
+    pub(crate) network: Option<PathBuf>,
 }
 
 impl Site {
@@ -124,7 +126,10 @@ impl Cluster {
     /// A command that can find this cluster and no other. Its environment is our `PATH`,
     /// a `HOME` of its own, `LANG`, and `KUBECONFIG` for the administrator.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = match &self.site.network {
+            Some(network) => programs::in_network(network, program.as_ref()),
+            None => Command::new(program),
+        };
         command
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
@@ -163,10 +168,18 @@ impl Cluster {
     }
 
     pub(crate) fn new(site: Site) -> Result<Self> {
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(2)
-            .enable_all()
-            .build()?;
+        let build = || {
+            Ok(Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build()?)
+        };
+        let runtime = match &site.network {
+            // Threads inherit the namespace of the thread that starts them.
+            #[cfg(target_os = "linux")]
+            Some(network) => crate::machine::within(std::slice::from_ref(network), build),
+            _ => build(),
+        }?;
         Ok(Self {
             client: site.client("testbed")?,
             site,
@@ -179,7 +192,7 @@ impl Cluster {
             .is_ok_and(|reply| reply.is_success())
     }
 
-    /// Runs `work` on the cluster's own threads, and waits for it.
+    /// Runs `work` on the cluster's own threads, which are in its network, and waits for it.
     pub(crate) fn block_on<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,

@@ -1,13 +1,12 @@
 //! Real etcd, API server, controller manager and scheduler, on loopback.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Deref;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::cluster::{Cluster, Site, unique_name};
@@ -61,7 +60,7 @@ impl ControlPlane {
     pub fn start(options: Options) -> Result<Self> {
         // Another process can take a port between our choosing and our binding it.
         for _ in 0..3 {
-            match Self::boot(&options) {
+            match Self::boot(&options, None) {
                 Err(error) if format!("{error:#}").contains("address already in use") => {}
                 outcome => return outcome,
             }
@@ -86,7 +85,8 @@ impl ControlPlane {
         must(self.run_api_server());
     }
 
-    fn boot(options: &Options) -> Result<Self> {
+    /// `network` is the network namespace to run in, if not ours.
+    pub(crate) fn boot(options: &Options, network: Option<PathBuf>) -> Result<Self> {
         let programs = programs::kubernetes()?;
         let name = unique_name("moorline-testbed");
         let folder = options
@@ -97,11 +97,7 @@ impl ControlPlane {
         let data = memory_folder()
             .unwrap_or(&folder)
             .join(format!("{name}-etcd"));
-        DirBuilder::new()
-            .mode(0o700)
-            .create(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        let keeper = Mutex::new(Keeper::start(&[&folder, &data])?);
+        let keeper = Mutex::new(Keeper::start(&folder, std::slice::from_ref(&data))?);
 
         let [api_port, etcd_port, peer_port] = free_ports()?;
         let cluster = Cluster::new(Site {
@@ -115,6 +111,7 @@ impl ControlPlane {
             ),
             api_port,
             stand_in_port: 0,
+            network,
         })?;
         write_files(&cluster)?;
         let mut plane = Self {
@@ -179,7 +176,7 @@ impl ControlPlane {
         })
     }
 
-    pub(crate) fn wait(&self, what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+    fn wait(&self, what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
         poll(what, || {
             let done = done();
             self.keeper().check()?;
@@ -189,19 +186,20 @@ impl ControlPlane {
 
     fn spawn(&self, name: &str, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Result<()> {
         let mut command = self.command(self.program(name));
+        // A higher GOGC trades memory for a faster start.
         command
             .args(arguments)
             .current_dir(self.folder())
+            .env("GOGC", "300");
+        if self.site.network.is_none() {
             // Go sends all but loopback traffic to the proxy, and nothing can listen on port 0. So
             // a webhook or aggregated API cannot lead the API server to a real network.
-            .env("HTTPS_PROXY", "http://127.0.0.1:0")
-            .env("HTTP_PROXY", "http://127.0.0.1:0")
-            // Trades memory for a faster start.
-            .env("GOGC", "300");
+            command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:0")));
+        }
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
-        self.keeper().spawn(name, &mut command, self.folder())
+        self.keeper().spawn(name, &mut command).map(drop)
     }
 
     fn keeper(&self) -> MutexGuard<'_, Keeper> {

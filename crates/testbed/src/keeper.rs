@@ -3,26 +3,38 @@
 //! A killed process runs no destructor, but the kernel closes its pipes. So the cleaning is done
 //! by a shell that waits for a pipe to close.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-/// Removal is retried because a dying process can still create a file.
+/// Removal is retried because a dying process can still create a file, or hold its cgroup.
 const CLEAN_UP: &str = r#"
 trap '' HUP INT TERM
 group=$1; shift
 read -r _
 kill -s KILL -- "-$group"
-for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; rm -rf -- "$@" && break; done
+remove() {
+    case $1 in
+    /sys/*) [ ! -e "$1" ] || find "$1" -depth -type d -delete ;;
+    *) rm -rf -- "$1" ;;
+    esac
+}
+sleep 0.2
+tries=0
+for folder; do
+    until remove "$folder" || [ $((tries += 1)) -gt 300 ]; do sleep 0.2; done
+done
 "#;
 
 pub(crate) struct Keeper {
     cleaner: Child,
     /// Leads the process group that the kept processes join.
     leader: Child,
+    folder: PathBuf,
     kept: Vec<Kept>,
 }
 
@@ -33,33 +45,41 @@ struct Kept {
 }
 
 impl Keeper {
-    pub(crate) fn start(folders: &[&Path]) -> Result<Self> {
+    /// Creates `folder`, which must not exist. It is removed at the end, with the `others`.
+    pub(crate) fn start(folder: &Path, others: &[PathBuf]) -> Result<Self> {
+        DirBuilder::new()
+            .mode(0o700)
+            .create(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         let leader = shell("read -r _").spawn().context("cannot run sh")?;
         let cleaner = shell(CLEAN_UP)
             .arg(leader.id().to_string())
-            .args(folders)
+            .args(others)
+            .arg(folder)
             .spawn()?;
         Ok(Self {
             cleaner,
             leader,
+            folder: folder.to_owned(),
             kept: Vec::new(),
         })
     }
 
-    /// Starts a process whose output goes to `NAME.log` in `logs`.
-    pub(crate) fn spawn(&mut self, name: &str, command: &mut Command, logs: &Path) -> Result<()> {
-        let log = logs.join(format!("{name}.log"));
+    /// Starts a process whose output goes to `NAME.log` in the folder. Gives its id and its input.
+    pub(crate) fn spawn(&mut self, name: &str, command: &mut Command) -> Result<(u32, ChildStdin)> {
+        let log = self.folder.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
-        let child = command
+        let mut child = command
             .process_group(self.leader.id().try_into()?)
-            .stdin(Stdio::null())
+            .stdin(Stdio::piped())
             .stdout(file.try_clone()?)
             .stderr(file)
             .spawn()
             .with_context(|| format!("cannot start {name}"))?;
         let name = name.to_owned();
+        let (id, input) = (child.id(), child.stdin.take());
         self.kept.push(Kept { name, log, child });
-        Ok(())
+        Ok((id, input.context("no pipe")?))
     }
 
     pub(crate) fn kill(&mut self, name: &str) -> Result<()> {
@@ -97,7 +117,7 @@ impl Drop for Keeper {
 }
 
 /// A shell in a process group of its own, out of reach of signals sent to ours.
-pub(crate) fn shell(script: &str) -> Command {
+fn shell(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
     command
         .args(["-c", script, "moorline-testbed"])

@@ -7,14 +7,19 @@ mod cluster;
 mod control_plane;
 mod keeper;
 mod kubeconfig;
+#[cfg(target_os = "linux")]
+pub mod machine;
 mod nodes;
 mod objects;
 mod pki;
 pub mod programs;
 pub mod proxy;
+#[cfg(target_os = "linux")]
+mod real;
 mod script;
 mod server;
 mod standin;
+pub mod tiers;
 mod wait;
 
 pub use client::Reply;
@@ -24,6 +29,7 @@ pub use kubeconfig::{CONTEXT, Credentials};
 pub use nodes::Node;
 pub use objects::Namespace;
 pub use proxy::Proxy;
+pub use tiers::real_kubelet;
 pub use wait::{PATIENCE, wait_for};
 
 /// The image whose behaviour is set by container arguments, on either tier.

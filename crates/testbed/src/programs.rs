@@ -1,6 +1,7 @@
 //! Finding or installing the programs that tests run.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -66,11 +67,35 @@ pub fn conda(packages: &[&str]) -> Result<PathBuf> {
     Ok(prefix.join("bin"))
 }
 
+/// Runs `apt-get` in `folder`, updating its lists and trying again if it fails.
+pub fn apt_get(folder: &Path, arguments: &[&str]) -> Result<()> {
+    let apt_get = |arguments: &[&str]| {
+        run(Command::new("apt-get")
+            .args(["--yes", "--quiet", "-o", "DPkg::Lock::Timeout=300"])
+            .args(arguments)
+            .current_dir(folder)
+            .env("DEBIAN_FRONTEND", "noninteractive"))
+    };
+    apt_get(arguments)
+        .or_else(|_| apt_get(&["update"]).and_then(|_| apt_get(arguments)))
+        .map(drop)
+}
+
 /// Where `PATH` has this program.
 pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())
+}
+
+/// A command that runs in a network namespace, under the process id that it is started with.
+pub(crate) fn in_network(namespace: &Path, program: &OsStr) -> Command {
+    let mut command = Command::new(on_path("nsenter").unwrap_or_else(|| "nsenter".into()));
+    command
+        .arg(format!("--net={}", namespace.display()))
+        .arg("--")
+        .arg(program);
+    command
 }
 
 /// A folder in the cache, which `build` creates unless an earlier call finished doing so.
@@ -114,6 +139,16 @@ pub(crate) fn run(command: &mut Command) -> Result<String> {
         String::from_utf8_lossy(&output.stderr)
     );
     Ok(stdout)
+}
+
+/// The SHA-256 of `content`, in hexadecimal.
+pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, content.as_ref());
+    digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub(crate) fn setting(name: &str) -> Option<PathBuf> {

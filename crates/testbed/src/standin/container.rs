@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::events::Event;
-use super::image::{Image, digest};
+use super::image::Image;
 use super::probe::Findings;
 use super::seconds;
 use super::sources::Sources;
 use super::spec::{Container, Pod};
+use crate::programs::digest;
 use crate::script::{Ending, Script};
 
 /// Even a program that exits at once is seen running for a moment.

@@ -1,5 +1,7 @@
 //! What pulling an image comes to, by its name, in the words of a kubelet with containerd.
 
+use crate::programs::digest;
+
 pub(super) struct Image<'a> {
     written: &'a str,
     repository: &'a str,
@@ -88,13 +90,4 @@ impl<'a> Image<'a> {
             None => ("docker.io", format!("library/{}", self.repository)),
         }
     }
-}
-
-pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, content.as_ref());
-    digest
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

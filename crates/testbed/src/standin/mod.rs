@@ -13,7 +13,7 @@ mod spec;
 mod watch;
 mod worker;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -42,7 +42,8 @@ type SharedRun = Arc<Mutex<PodRun>>;
 struct Kubelet {
     client: Client,
     events: events::Recorder,
-    nodes_up: Sender<BTreeSet<String>>,
+    /// Whether each of its nodes is up.
+    nodes: Sender<BTreeMap<String, bool>>,
     /// By namespace and name, for serving logs.
     runs: Mutex<HashMap<(String, String), SharedRun>>,
     /// Each request in flight holds a connection.
@@ -55,7 +56,7 @@ pub(crate) async fn start(site: Site) -> Result<u16> {
     let kubelet = Arc::new(Kubelet {
         events: events::Recorder::start(client.clone()),
         client,
-        nodes_up: Sender::default(),
+        nodes: Sender::default(),
         runs: Mutex::default(),
         turns: Semaphore::new(CONCURRENT_PODS),
     });
@@ -79,34 +80,30 @@ pub(crate) fn seconds(time: Timestamp) -> String {
 }
 
 async fn follow_nodes(kubelet: Arc<Kubelet>) {
-    let is_up = |node: &Node| {
-        node.metadata
-            .annotations
-            .get(STATE_ANNOTATION)
-            .is_some_and(|state| state == "up")
+    let entry = |node: &Node| {
+        let state = node.metadata.annotations.get(STATE_ANNOTATION)?;
+        Some((node.metadata.name.clone(), state == "up"))
     };
     watch::follow(&kubelet.client, "/api/v1/nodes?", |change| {
-        kubelet.nodes_up.send_if_modified(|up| match change {
-            Change::Listed(nodes) => {
-                *up = nodes
-                    .into_iter()
-                    .filter(is_up)
-                    .map(|node| node.metadata.name)
-                    .collect();
+        kubelet.nodes.send_if_modified(|nodes| match change {
+            Change::Listed(listed) => {
+                *nodes = listed.iter().filter_map(entry).collect();
                 true
             }
-            Change::Written(node) if is_up(&node) => up.insert(node.metadata.name),
-            Change::Written(node) | Change::Deleted(node) => up.remove(&node.metadata.name),
+            Change::Written(node) => {
+                entry(&node).is_some_and(|(name, up)| nodes.insert(name, up) != Some(up))
+            }
+            Change::Deleted(node) => nodes.remove(&node.metadata.name).is_some(),
         });
     })
     .await;
 }
 
 async fn renew_leases(kubelet: Arc<Kubelet>) {
-    let mut nodes = kubelet.nodes_up.subscribe();
+    let mut nodes = kubelet.nodes.subscribe();
     loop {
-        let up = nodes.borrow_and_update().clone();
-        for node in up {
+        let states = nodes.borrow_and_update().clone();
+        for (node, _) in states.iter().filter(|(_, up)| **up) {
             let lease = json!({
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",

@@ -31,7 +31,7 @@ pub(super) async fn run(kubelet: Arc<Kubelet>, mut updates: Receiver<Arc<Pod>>, 
     let key = (pod.metadata.namespace.clone(), pod.metadata.name.clone());
     let run = Arc::new(Mutex::new(PodRun::new(&pod, address, Timestamp::now())));
     locked(&kubelet.runs).insert(key.clone(), run.clone());
-    let mut nodes = kubelet.nodes_up.subscribe();
+    let mut nodes = kubelet.nodes.subscribe();
     let mut worker = Worker {
         kubelet: kubelet.clone(),
         run: run.clone(),
@@ -41,10 +41,12 @@ pub(super) async fn run(kubelet: Arc<Kubelet>, mut updates: Receiver<Arc<Pod>>, 
     };
     loop {
         let pod = updates.borrow_and_update().clone();
-        let pause = if nodes.borrow_and_update().contains(&pod.spec.node_name) {
-            worker.sync(&pod).await.unwrap_or(RECHECK)
-        } else {
-            worker.lose(&pod).await.unwrap_or(RECHECK)
+        let is_up = nodes.borrow_and_update().get(&pod.spec.node_name).copied();
+        let pause = match is_up {
+            Some(true) => worker.sync(&pod).await.unwrap_or(RECHECK),
+            Some(false) => worker.lose(&pod).await.unwrap_or(RECHECK),
+            // The node is gone, or has a kubelet of its own.
+            None => Duration::MAX,
         };
         tokio::select! {
             update = updates.changed() => if update.is_err() { break },

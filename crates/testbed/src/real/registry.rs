@@ -1,0 +1,123 @@
+//! `registry.test`: an image registry whose repositories work or fail according to their names.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use bytes::Bytes;
+use http::Response;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::machine::Network;
+use crate::programs::digest;
+use crate::server::{self, Body, respond};
+use crate::wait::locked;
+
+pub(super) const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Network::HUB, 5000);
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+#[derive(Default)]
+struct Registry {
+    /// By digest.
+    blobs: HashMap<String, Bytes>,
+    app: String,
+    pause: String,
+    /// The tags of `flaky` that have failed once.
+    refused: Mutex<HashSet<String>>,
+}
+
+/// Starts serving on the current runtime, which must be in the hub's namespace.
+pub(super) async fn start(program: PathBuf) -> Result<()> {
+    let mut layer = tar::Builder::new(Vec::new());
+    layer.mode(tar::HeaderMode::Deterministic);
+    layer.append_path_with_name(program, "app")?;
+    let mut registry = Registry::default();
+    let layer = registry.store(
+        "application/vnd.oci.image.layer.v1.tar",
+        layer.into_inner()?,
+    );
+    registry.app = registry.add_image(&layer, &["/app"]);
+    registry.pause = registry.add_image(&layer, &["/app", "--pause"]);
+    let registry = Arc::new(registry);
+    tokio::spawn(server::accept(
+        TcpListener::bind(ADDRESS).await?,
+        move |socket| {
+            let registry = registry.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(registry.serve(request.uri().path())))
+            });
+            http1::Builder::new().serve_connection(TokioIo::new(socket), service)
+        },
+    ));
+    Ok(())
+}
+
+impl Registry {
+    /// Gives the descriptor by which other blobs refer to it.
+    fn store(&mut self, media_type: &str, content: Vec<u8>) -> Value {
+        let name = format!("sha256:{}", digest(&content));
+        let descriptor = json!({"mediaType": media_type, "digest": name, "size": content.len()});
+        self.blobs.insert(name, content.into());
+        descriptor
+    }
+
+    /// Gives the digest of its manifest.
+    fn add_image(&mut self, layer: &Value, entry_point: &[&str]) -> String {
+        let config = json!({
+            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "os": "linux",
+            "config": {"Entrypoint": entry_point, "Env": [format!("TESTBED_NODE={}", super::NODE)]},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        });
+        let config = self.store(
+            "application/vnd.oci.image.config.v1+json",
+            config.to_string().into(),
+        );
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
+        let manifest = self.store(MANIFEST, manifest.to_string().into());
+        manifest["digest"].as_str().unwrap_or_default().to_owned()
+    }
+
+    fn serve(&self, path: &str) -> Response<Body> {
+        let [reference, kind, repository, ..] = path.rsplit('/').collect::<Vec<_>>()[..] else {
+            return respond(404, "");
+        };
+        let name = match repository {
+            "missing" => return respond(404, ""),
+            "private" => return respond(403, ""),
+            "unavailable" => return respond(503, ""),
+            _ if reference.starts_with("sha256:") => reference,
+            "flaky" if locked(&self.refused).insert(reference.to_owned()) => {
+                return respond(503, "");
+            }
+            "pause" => &self.pause,
+            _ => &self.app,
+        };
+        let Some(blob) = self.blobs.get(name) else {
+            return respond(404, "");
+        };
+        let mut response = respond(200, blob.clone());
+        let media_type = if kind == "manifests" {
+            MANIFEST
+        } else {
+            "application/octet-stream"
+        };
+        for (header, value) in [
+            ("content-type", media_type),
+            ("docker-content-digest", name),
+        ] {
+            if let Ok(value) = value.parse() {
+                response.headers_mut().insert(header, value);
+            }
+        }
+        response
+    }
+}

@@ -1,0 +1,70 @@
+//! Tests that need more than a control plane, and what happens where they cannot run.
+
+use std::env;
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::cluster::Cluster;
+use crate::wait::must;
+
+/// The process's cluster with a real kubelet on its one node, `node-1`. `None` means that the
+/// test is [`skipped`], and should return.
+#[track_caller]
+pub fn real_kubelet() -> Option<&'static Cluster> {
+    (!skipped("kubelet")).then(|| must(real_cluster()))
+}
+
+/// Whether the calling test must do without `kubelet`, `ruby`, `nacl` or `tmux`: because
+/// `MOORLINE_SKIP` lists it, or for `kubelet`, because we are not root on Linux. If so this names
+/// the test on standard error, or panics in CI.
+#[track_caller]
+pub fn skipped(need: &str) -> bool {
+    let listed =
+        env::var("MOORLINE_SKIP").is_ok_and(|list| list.split(',').any(|name| name == need));
+    let skipped = listed || (need == "kubelet" && !is_linux_root());
+    if skipped {
+        assert!(
+            !is_ci(),
+            "the {need} tier cannot run here, and CI may not skip it"
+        );
+        let thread = std::thread::current();
+        // Written directly, because the harness hides what a passing test prints.
+        let _ = writeln!(
+            std::io::stderr(),
+            "skipped, for lack of the {need} tier: {}",
+            thread.name().unwrap_or("a test")
+        );
+    }
+    skipped
+}
+
+pub fn is_ci() -> bool {
+    env::var("CI").is_ok_and(|value| value == "true" || value == "1")
+}
+
+pub fn is_linux_root() -> bool {
+    cfg!(target_os = "linux") && rustix::process::geteuid().is_root()
+}
+
+/// Puts what the real kubelet needs in the cache, or says why it cannot run here.
+pub fn install_kubelet() -> Result<()> {
+    anyhow::ensure!(is_linux_root(), "it needs root on Linux");
+    #[cfg(target_os = "linux")]
+    crate::real::install()?;
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn real_cluster() -> Result<&'static Cluster, &'static anyhow::Error> {
+    use crate::real::RealCluster;
+    static REAL: std::sync::OnceLock<Result<RealCluster>> = std::sync::OnceLock::new();
+    REAL.get_or_init(RealCluster::start)
+        .as_ref()
+        .map(RealCluster::cluster)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn real_cluster() -> Result<&'static Cluster> {
+    anyhow::bail!("a real kubelet needs Linux")
+}
