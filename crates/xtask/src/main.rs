@@ -2,7 +2,10 @@
 
 #![expect(clippy::print_stdout, reason = "a developer's command-line tool")]
 
+mod cargo;
 mod cluster;
+mod demo;
+mod test;
 
 use std::path::PathBuf;
 
@@ -13,6 +16,23 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Deploy an example to a throwaway cluster, then a broken revision of it
+    Demo {
+        /// Leave the cluster running afterwards
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Install what the tests need, and run them all
+    Test {
+        /// Passed to each test binary, such as a part of a test's name
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        filter: Vec<String>,
+    },
+    /// Run the seeded fault test with many seeds
+    Soak {
+        #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+        seeds: u32,
+    },
     /// Keep a throwaway cluster alive until interrupted, for tests to share
     Cluster {
         /// Where to keep its state; must not exist, and is removed at the end
@@ -23,6 +43,9 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        Task::Test { filter } => test::run(&filter),
+        Task::Soak { seeds } => test::soak(seeds),
         Task::Cluster { folder } => cluster::run(folder),
     }
 }

@@ -1,0 +1,144 @@
+//! `cargo xtask test` and `cargo xtask soak`.
+
+use std::env;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use moorline_testbed::{programs, tiers};
+
+use crate::cargo;
+
+/// Tests mostly wait, so more run at once than a small machine has processors.
+const THREADS: &str = "6";
+const SEEDED_TEST: &str = "faults::seeded";
+
+/// Something of the host's that some tests need.
+struct Need {
+    /// Its name in `MOORLINE_SKIP`.
+    tier: &'static str,
+    debian_package: &'static str,
+    /// A command that succeeds if it is there.
+    check: (&'static str, &'static [&'static str]),
+}
+
+const NEEDS: [Need; 4] = [
+    Need {
+        tier: "kubelet",
+        debian_package: "iproute2",
+        check: ("sh", &["-c", "PATH=$PATH:/usr/sbin:/sbin ip -V"]),
+    },
+    Need {
+        tier: "ruby",
+        debian_package: "ruby",
+        check: ("ruby", &["--version"]),
+    },
+    Need {
+        tier: "nacl",
+        debian_package: "python3-nacl",
+        check: ("/usr/bin/python3", &["-c", "import nacl.public"]),
+    },
+    Need {
+        tier: "tmux",
+        debian_package: "tmux",
+        check: ("tmux", &["-V"]),
+    },
+];
+
+pub(crate) fn run(filter: &[String]) -> Result<()> {
+    println!("Installing what the tests need");
+    programs::kubernetes()?;
+    let (mut skipped, mut notices) = (Vec::new(), String::new());
+    for need in &NEEDS {
+        if let Err(cause) = need.provide() {
+            skipped.push(need.tier);
+            notices.push_str(&format!("Skipped the {} tier: {cause:#}\n", need.tier));
+        }
+    }
+    ensure!(
+        skipped.is_empty() || !tiers::is_ci(),
+        "CI may not skip a tier\n{notices}"
+    );
+
+    let mut test = cargo::command();
+    test.args(["test", "--locked", "--workspace", "--no-fail-fast", "--"])
+        .args(filter);
+    let status = with_threads(&mut test)
+        .env("MOORLINE_SKIP", skipped.join(","))
+        .status()?;
+    print!("{notices}");
+    ensure!(status.success(), "tests failed");
+    if skipped.is_empty() {
+        println!("No tier was skipped");
+    }
+    Ok(())
+}
+
+pub(crate) fn soak(seeds: u32) -> Result<()> {
+    programs::kubernetes()?;
+    let seeded = |flag| {
+        let mut test = cargo::command();
+        test.args([
+            "test",
+            "--package",
+            "moorline",
+            "--test",
+            "cli",
+            SEEDED_TEST,
+            "--",
+            flag,
+        ]);
+        test.env("MOORLINE_FAULT_SEEDS", seeds.to_string());
+        test
+    };
+    // A filter that matches nothing would pass.
+    let listed = seeded("--list").stderr(std::io::stderr()).output()?;
+    ensure!(
+        String::from_utf8_lossy(&listed.stdout).contains(SEEDED_TEST),
+        "found no test named {SEEDED_TEST}"
+    );
+    ensure!(
+        with_threads(&mut seeded("--nocapture")).status()?.success(),
+        "the soak failed"
+    );
+    println!("All {seeds} seeds passed");
+    Ok(())
+}
+
+fn with_threads(test: &mut Command) -> &mut Command {
+    test.env(
+        "RUST_TEST_THREADS",
+        env::var_os("RUST_TEST_THREADS").unwrap_or_else(|| THREADS.into()),
+    )
+}
+
+impl Need {
+    /// Installs it if need be, or says why its tier must be skipped.
+    fn provide(&self) -> Result<()> {
+        let unwanted = env::var("MOORLINE_SKIP").unwrap_or_default();
+        ensure!(
+            !unwanted.split(',').any(|tier| tier == self.tier),
+            "MOORLINE_SKIP lists it"
+        );
+        if self.tier == "kubelet" {
+            tiers::install_kubelet()?;
+        }
+        let package = self.debian_package;
+        if !self.is_present() && tiers::is_linux_root() {
+            println!("Installing {package} with apt-get");
+            programs::apt_get(
+                cargo::workspace(),
+                &["install", "--no-install-recommends", package],
+            )?;
+        }
+        ensure!(self.is_present(), "install {package}");
+        Ok(())
+    }
+
+    fn is_present(&self) -> bool {
+        let (program, arguments) = self.check;
+        Command::new(program)
+            .args(arguments)
+            .output()
+            .is_ok_and(|output| output.status.success())
+    }
+}
