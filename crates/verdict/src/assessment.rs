@@ -28,6 +28,8 @@ pub(crate) struct Assessment {
 pub(crate) enum Deadline {
     OfKind,
     After(Duration),
+    /// The limit of the workload that is waited for, in place of the kind's.
+    Borrowed(Duration),
     Never,
 }
 

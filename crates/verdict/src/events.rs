@@ -38,36 +38,47 @@ pub(crate) fn failed_create(
             .elapsed
             .saturating_sub(look.since)
             .saturating_add(PATIENCE);
-    let tolerance = if is_fresh {
-        look.grace_or_wait()
+    let fault = refusal(look, event["message"].text(), pods);
+    Some(if is_fresh {
+        fault
     } else {
-        Tolerance::Unlimited
-    };
-    Some(Fault::new(
-        creation_refused(event["message"].text()),
-        tolerance,
-    ))
+        Fault {
+            tolerance: Tolerance::Unlimited,
+            ..fault
+        }
+    })
 }
 
-/// Leaves out the pod's name, which differs at each attempt.
-pub(crate) fn creation_refused(message: &str) -> Problem {
+/// The server's refusal to create a pod, without the pod's name, which differs at each attempt.
+pub(crate) fn refusal(look: &Look, message: &str, pods: &[Arc<Value>]) -> Fault {
     let after_name = message
         .split_once("\" is forbidden: ")
         .or_else(|| message.split_once("\" is invalid: "));
     let detail = after_name
         .or_else(|| message.split_once(" failed error: "))
         .map_or(message, |(_, detail)| detail);
-    let reason = if detail.contains("quota") {
-        "QuotaExceeded"
+    let is_quota = detail.contains("quota");
+    let cause = format!(
+        "pods cannot be created: {}",
+        detail.trim_start_matches("Error creating: ")
+    );
+    // A pod that is shutting down is about to give its share back.
+    let will_ease = is_quota && pods.iter().any(|pod| pod.is_terminating());
+    let tolerance = if will_ease {
+        Tolerance::Unlimited
     } else {
-        "CreateRefused"
+        look.grace_or_wait()
     };
-    Problem::new(
-        reason,
-        format!(
-            "pods cannot be created: {}",
-            detail.trim_start_matches("Error creating: ")
+    Fault::new(
+        Problem::new(
+            if is_quota {
+                "QuotaExceeded"
+            } else {
+                "CreateRefused"
+            },
+            cause,
         ),
+        tolerance,
     )
 }
 

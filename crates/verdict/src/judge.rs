@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::assessment::{Assessment, Deadline, Fault, Tolerance};
+use crate::clocks::Clocks;
 use crate::fields::Fields;
 use crate::kinds::{self, Rule};
 use crate::look::{Look, Memory};
 use crate::{
-    Cluster, EventSource, Filter, ObjectId, Outcome, Policy, Problem, Query, Timeouts, Unknown,
-    Verdict,
+    Cluster, EventSource, Filter, ObjectId, Outcome, Policy, Problem, Query, Unknown, Verdict,
 };
 use crate::{limit, supersession};
 
@@ -108,12 +108,17 @@ impl Judge {
         };
 
         let described = live.unwrap_or(&subject.manifest);
-        let limit = limit::Limit::of(
+        let mut limit = limit::Limit::of(
             &subject.id.kind,
             &subject.manifest,
             described,
             subject.crd.as_deref(),
         );
+        if let Deadline::Borrowed(duration) = assessment.deadline
+            && !limit.is_override()
+        {
+            limit.duration = duration;
+        }
         self.clocks.advance(&assessment, now.elapsed);
         if assessment.outcome == Outcome::Waiting {
             assessment.outcome = self.clocks.decide(&mut look, &mut assessment, &limit);
@@ -195,111 +200,6 @@ fn find(cluster: &dyn Cluster, id: &ObjectId) -> Result<Option<Arc<Value>>, Unkn
     Ok(cluster.find(&query)?.into_iter().next())
 }
 
-/// How far past its limit an object may go while its pods are ready and only have to stay so.
-const SETTLING_ALLOWANCE: Duration = Duration::from_secs(200);
-
-/// When the object last got anywhere. Only a new best counts, so flapping is not progress.
-struct Clocks {
-    started: Duration,
-    progressed: Duration,
-    proved: Duration,
-    best_progress: Vec<i64>,
-    best_proven: Option<i64>,
-    was_accepted: bool,
-}
-
-impl Clocks {
-    fn starting_at(started: Duration) -> Self {
-        Self {
-            started,
-            progressed: started,
-            proved: started,
-            best_progress: Vec::new(),
-            best_proven: None,
-            was_accepted: false,
-        }
-    }
-
-    fn advance(&mut self, assessment: &Assessment, elapsed: Duration) {
-        let accepted = matches!(assessment.outcome, Outcome::Passed | Outcome::Unverified);
-        if self.was_accepted && !accepted {
-            *self = Self::starting_at(elapsed);
-        }
-        self.was_accepted = accepted;
-        for (best, &count) in self.best_progress.iter_mut().zip(&assessment.progress) {
-            if count > *best {
-                (*best, self.progressed) = (count, elapsed);
-            }
-        }
-        self.best_progress
-            .extend(assessment.progress.iter().skip(self.best_progress.len()));
-        if self.best_proven.is_some() && assessment.proven > self.best_proven {
-            (self.proved, self.progressed) = (elapsed, elapsed);
-        }
-        self.best_proven = self.best_proven.max(assessment.proven);
-    }
-
-    /// Whether a waiting object has run out of grace or of time.
-    fn decide(
-        &self,
-        look: &mut Look,
-        assessment: &mut Assessment,
-        limit: &limit::Limit,
-    ) -> Outcome {
-        for fault in &mut assessment.faults {
-            if self.has_outlasted_grace(look, fault) {
-                fault.tolerance = Tolerance::None;
-            }
-        }
-        if assessment
-            .faults
-            .iter()
-            .any(|fault| fault.tolerance == Tolerance::None)
-        {
-            return Outcome::Failed;
-        }
-        let mut allowed = match assessment.deadline {
-            Deadline::After(allowed) if !limit.is_override() => allowed,
-            Deadline::Never if !limit.is_override() => return Outcome::Waiting,
-            _ => limit.duration,
-        };
-        if assessment.settling {
-            allowed = allowed
-                .saturating_add(SETTLING_ALLOWANCE)
-                .saturating_add(look.policy.stable_for.unwrap_or_default());
-        }
-        let from = match look.policy.timeouts {
-            Timeouts::Stall => self.progressed,
-            Timeouts::Krane => self.started,
-        };
-        if look.has_reached(from.saturating_add(allowed)) {
-            Outcome::TimedOut
-        } else {
-            Outcome::Waiting
-        }
-    }
-
-    fn has_outlasted_grace(&self, look: &mut Look, fault: &Fault) -> bool {
-        match fault.tolerance {
-            Tolerance::For(grace) => {
-                // A controller creates and removes pods on the word of one that is ready for an instant.
-                let reset = if fault.problem.pods.is_empty() {
-                    self.progressed
-                } else {
-                    self.proved
-                };
-                let from = look.first_seen(&fault.clock).max(reset);
-                look.has_reached(from.saturating_add(grace))
-            }
-            Tolerance::Recovering => {
-                look.first_seen(&fault.clock);
-                false
-            }
-            Tolerance::None | Tolerance::Unlimited | Tolerance::Unremarkable => false,
-        }
-    }
-}
-
 fn conclude(
     mut look: Look,
     mut assessment: Assessment,
@@ -337,7 +237,8 @@ fn conclude(
             .krane_timeout
             .or_else(|| Some(rule.timeout_advice.to_owned())),
     };
-    let (notes, recheck_at) = look.finish();
+    let (mut notes, recheck_at) = look.finish();
+    notes.retain(|note| problems.iter().all(|problem| problem.cause != *note));
     Verdict {
         outcome,
         status: assessment.status,

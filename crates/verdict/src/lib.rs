@@ -3,6 +3,7 @@
 
 pub mod annotations;
 mod assessment;
+mod clocks;
 mod cluster;
 mod duration;
 mod events;

@@ -36,6 +36,7 @@ pub(crate) struct Memory {
     pub incidents: BTreeSet<String>,
     /// The nodes that a DaemonSet answers for.
     pub relevant_nodes: Option<BTreeSet<String>>,
+    pub skipped_nodes: BTreeSet<String>,
     /// A Job's last failed attempts, whose pods the controller may delete when it gives up.
     pub failed_attempts: Vec<Fault>,
     pub job_started: bool,

@@ -95,7 +95,8 @@ fn owns_difference(owned: &Value, before: &Value, after: &Value) -> bool {
 /// A field that we declared and no longer own. Only its path is named, since the value may be secret.
 fn lost_field(subject: &Subject, live: &Value) -> Option<String> {
     let (before, after) = (our_fields(&subject.written), our_fields(live));
-    if before == after {
+    // An object that comes without managed fields says nothing about who owns what.
+    if before == after || entries(live).is_empty() {
         return None;
     }
     let mut lost = Vec::new();

@@ -143,7 +143,7 @@ fn is_behind(report: &Value, object: &Value) -> Option<bool> {
     // Some controllers never fill the field in, and write its zero value.
     let observed = report["observedGeneration"]
         .integer()
-        .filter(|observed| *observed > 0)?;
+        .filter(|observed| *observed != 0)?;
     Some(observed < object["metadata"]["generation"].integer()?)
 }
 

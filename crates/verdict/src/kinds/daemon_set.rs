@@ -55,10 +55,9 @@ fn assess(look: &mut Look) -> Assessment {
     assessment.progress = vec![updated, (ready - old).max(0)];
 
     let is_everywhere = updated == desired && ready == desired;
-    let mut skipped = BTreeSet::new();
-    if !is_everywhere && group.reports.iter().any(|report| !report.ready) {
-        match skip_irrelevant_nodes(look, &mut group) {
-            Ok(nodes) => skipped = nodes,
+    if look.memory.relevant_nodes.is_some() || group.reports.iter().any(|report| !report.ready) {
+        match skip_irrelevant_nodes(look, &pods, &mut group) {
+            Ok(()) => {}
             Err(Unknown::Forbidden(_)) => {
                 look.note("Nodes may not be read, so pods on cordoned or unready nodes count too")
             }
@@ -66,12 +65,13 @@ fn assess(look: &mut Look) -> Assessment {
         }
     }
     group.explain(look, Blame::AnyPod, &mut assessment);
+    let skipped = count_of(&new_pods) - count_of(&group.reports);
     let seen = are_visible.then_some(&group);
 
     let wants_all = annotations::get(&look.subject.manifest, "required-rollout") == Some("full")
         || !replaced.is_empty();
     if set["spec"]["updateStrategy"]["type"] == "OnDelete" && old > 0 && !wants_all {
-        return workload::on_delete(look, seen, updated - count_of(&skipped), old, assessment);
+        return workload::on_delete(look, seen, updated - skipped, old, assessment);
     }
     // A surging update creates before it deletes, so a refusal leaves no node without a pod.
     if scheduled < desired
@@ -81,15 +81,17 @@ fn assess(look: &mut Look) -> Assessment {
             .faults
             .extend(events::failed_create(look, set, &pods));
     }
+    let expected = count_of(
+        group
+            .reports
+            .iter()
+            .filter(|report| !is_evicted(report.pod)),
+    );
+    // The controller may or may not still count a skipped node.
     let needed = if is_everywhere {
-        desired
+        expected.clamp((desired - skipped).max(0), desired)
     } else {
-        count_of(
-            group
-                .reports
-                .iter()
-                .filter(|report| !is_evicted(report.pod)),
-        )
+        expected
     };
     let is_where_it_matters =
         updated == desired && count_of(&new_pods) >= updated && needed > 0 && ready >= needed;
@@ -102,10 +104,10 @@ fn assess(look: &mut Look) -> Assessment {
     if desired == 0 {
         look.note("no node matches it, so it runs no pods");
     }
-    if !skipped.is_empty() {
+    if !look.memory.skipped_nodes.is_empty() {
         look.note(format!(
             "skipped nodes that are gone, cordoned, unready or new: {}",
-            Vec::from_iter(skipped).join(", ")
+            Vec::from_iter(look.memory.skipped_nodes.clone()).join(", ")
         ));
     }
     assessment
@@ -161,8 +163,9 @@ fn updated_pods<'a>(look: &mut Look, pods: &'a [Arc<Value>], expected: i64) -> V
 /// Drops the pods on nodes that do not matter, and names those nodes. The set of nodes only ever shrinks.
 fn skip_irrelevant_nodes(
     look: &mut Look,
+    pods: &[Arc<Value>],
     group: &mut PodGroup,
-) -> Result<BTreeSet<String>, Unknown> {
+) -> Result<(), Unknown> {
     let nodes = look.all_in_cluster("", "Node")?;
     let is_usable =
         |node: &&Arc<Value>| node["spec"]["unschedulable"] != true && pods::node_is_ready(node);
@@ -174,13 +177,18 @@ fn skip_irrelevant_nodes(
     if let Some(earlier) = &look.memory.relevant_nodes {
         relevant.retain(|node| earlier.contains(node));
     }
-    let mut skipped = BTreeSet::new();
-    group.reports.retain(|report| {
-        let node = pods::node_of(report.pod);
-        let matters = node.is_empty() || relevant.contains(node);
-        skipped.extend((!matters).then(|| node.to_owned()));
-        matters
-    });
-    look.memory.relevant_nodes = (!relevant.is_empty()).then_some(relevant);
-    Ok(skipped)
+    let matters =
+        |pod: &Value| pods::node_of(pod).is_empty() || relevant.contains(pods::node_of(pod));
+    // With no pod left to go by, there would be no verdict at all.
+    if group.reports.iter().any(|report| matters(report.pod)) {
+        group.reports.retain(|report| matters(report.pod));
+        let lagging = pods
+            .iter()
+            .filter(|pod| !matters(pod) && !pods::is_ready(pod));
+        look.memory
+            .skipped_nodes
+            .extend(lagging.map(|pod| pods::node_of(pod).to_owned()));
+        look.memory.relevant_nodes = Some(relevant);
+    }
+    Ok(())
 }

@@ -127,6 +127,7 @@ fn rollout(
     assessment.faults.extend(workload::replica_failure(
         look,
         latest.unwrap_or(deployment),
+        &pods,
     ));
 
     let required = RequiredRollout::of(&look.subject.manifest);

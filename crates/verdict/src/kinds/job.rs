@@ -67,7 +67,10 @@ fn assess(look: &mut Look) -> Assessment {
     let is_stuck = assessment
         .faults
         .iter()
-        .any(|fault| fault.tolerance < Tolerance::Recovering);
+        .any(|fault| fault.tolerance < Tolerance::Recovering)
+        || (look.fails_on_any()
+            && !pods.is_empty()
+            && pods.iter().all(|pod| pod["status"]["phase"] != "Running"));
     look.memory.job_started |= look.policy.jobs == Jobs::Started && has_started && !is_stuck;
     if look.memory.job_started {
         (assessment.outcome, assessment.status) = (Outcome::Passed, "Started".to_owned());

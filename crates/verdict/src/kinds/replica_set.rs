@@ -54,7 +54,7 @@ fn assess(look: &mut Look) -> Assessment {
     group.explain(look, Blame::AllPods, &mut assessment);
     assessment
         .faults
-        .extend(workload::replica_failure(look, set));
+        .extend(workload::replica_failure(look, set, &pods));
     if is_complete(set) {
         workload::confirm(
             look,

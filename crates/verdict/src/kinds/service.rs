@@ -89,7 +89,7 @@ fn by_endpoints(look: &mut Look, selector: &Selector) -> Assessment {
         .map(|slices| ready_targets(look.live, slices));
     let has_targets = targets.as_ref().is_ok_and(|targets| !targets.is_empty());
     let served = Assessment::passed(SELECTS_SOME, "has ready endpoints");
-    if look.subject.write == Write::Unchanged && has_targets {
+    if look.subject.write == Write::Unchanged && has_targets && look.memory.pods.is_empty() {
         return served;
     }
     // The slices of a Service that has just changed may still list the pods of its old selector.
@@ -115,20 +115,23 @@ fn by_endpoints(look: &mut Look, selector: &Selector) -> Assessment {
         (_, Ok(pods)) => pods,
     };
     let takes_unready = look.live["spec"]["publishNotReadyAddresses"] == true;
-    let is_served = match &targets {
-        Ok(targets) => pods.iter().any(|pod| targets.contains(&pod.name())),
-        Err(_) => {
-            look.note("EndpointSlices may not be read, so it is judged by its pods");
-            pods.iter().any(|pod| {
-                pods::is_ready(pod) || (takes_unready && pod["status"]["podIP"].is_string())
-            })
-        }
-    };
-    if is_served {
-        served
-    } else {
-        unserved(look, selector, &pods)
+    if targets.is_err() {
+        look.note("EndpointSlices may not be read, so it is judged by its pods");
     }
+    let serves = |pod: &Value| match &targets {
+        Ok(targets) => targets.contains(&pod.name()),
+        Err(_) => pods::is_ready(pod) || (takes_unready && pod["status"]["podIP"].is_string()),
+    };
+    // A crash loop is an endpoint for an instant at each restart, which must not renew the grace.
+    let is_served = |look: &Look| {
+        pods.iter()
+            .any(|pod| serves(pod) && !pods::is_on_probation(look, pod))
+    };
+    if is_served(look) {
+        return served;
+    }
+    let waiting = unserved(look, selector, &pods);
+    if is_served(look) { served } else { waiting }
 }
 
 /// The names of the pods that receive traffic. A slice has no ports if its pods lack the named target port.
@@ -204,7 +207,8 @@ fn unserved(look: &mut Look, selector: &Selector, pods: &[Arc<Value>]) -> Assess
         .into_iter()
         .filter(|workload| !is_idle(workload))
         .collect();
-    backing::follow(look, &busy, &servers, &mut assessment);
+    let own: Vec<_> = pods.iter().filter(|pod| !is_task(pod)).cloned().collect();
+    backing::follow(look, &busy, &own, &mut assessment);
     assessment.krane_timeout = (!servers.is_empty())
         .then(|| "None of the pods that this service selects is a ready endpoint.".to_owned());
     assessment.with(

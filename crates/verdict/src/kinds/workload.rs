@@ -58,15 +58,10 @@ pub(super) fn examine<'a>(
     PodGroup::examine(look, pods, Role::Serving(window))
 }
 
-pub(super) fn replica_failure(look: &Look, workload: &Value) -> Option<Fault> {
+pub(super) fn replica_failure(look: &Look, workload: &Value, pods: &[Arc<Value>]) -> Option<Fault> {
     let condition = workload.condition("ReplicaFailure");
     let is_refused = condition.is_true() && condition["reason"] != "FailedDelete";
-    is_refused.then(|| {
-        Fault::new(
-            events::creation_refused(condition["message"].text()),
-            look.grace_or_wait(),
-        )
-    })
+    is_refused.then(|| events::refusal(look, condition["message"].text(), pods))
 }
 
 /// For a workload whose status says that it is done: passes it once `needed` of its pods bear that out.

@@ -39,10 +39,9 @@ pub(crate) fn follow(
     for workload in workloads {
         let refusal = workload.condition("ReplicaFailure");
         if refusal.is_true() {
-            theirs.faults.push(Fault::new(
-                events::creation_refused(refusal["message"].text()),
-                look.grace_or_wait(),
-            ));
+            theirs
+                .faults
+                .push(events::refusal(look, refusal["message"].text(), pods));
         } else if alive().next().is_none() {
             theirs
                 .faults
@@ -71,7 +70,7 @@ pub(crate) fn follow(
             .map(|workload| limit_duration(workload, None))
             .max()
     {
-        assessment.deadline = Deadline::After(longest.saturating_add(HEAD_START));
+        assessment.deadline = Deadline::Borrowed(longest.saturating_add(HEAD_START));
     }
 }
 

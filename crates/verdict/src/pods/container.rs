@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Spell, Symptom, containers};
+use super::{Spell, Symptom, containers, is_finished};
 use crate::assessment::{Fault, Tolerance};
 use crate::fields::{Fields, non_empty, span};
 use crate::look::Look;
@@ -20,7 +20,7 @@ pub(super) struct History {
     backed_off: bool,
     /// The cause of the fault that has not healed yet.
     ailing: Option<String>,
-    has_crashed: bool,
+    pub(super) has_crashed: bool,
 }
 
 /// The least time for which a restarted container must run before it is believed.
@@ -186,8 +186,9 @@ impl Container<'_> {
         let problem = Problem::new(
             "ImagePull",
             format!(
-                "container {} cannot pull image {image}: {detail}",
-                self.name
+                "container {} cannot pull image {image}: {}",
+                self.name,
+                root_cause(detail)
             ),
         );
         let detail = detail.to_lowercase();
@@ -221,7 +222,10 @@ impl Container<'_> {
         if !end.is_object() && restarts == 0 && !history.backed_off {
             return None;
         }
-        if has_ended && end["exitCode"] == 0 && !self.is_restarted_on_success() {
+        if has_ended
+            && !self.is_restarted_on_success()
+            && (end["exitCode"] == 0 || self.is_dismissed_sidecar())
+        {
             return None;
         }
         if let Some(run) = &history.running {
@@ -320,8 +324,16 @@ impl Container<'_> {
             self.pod["spec"]["restartPolicy"].text(),
             "Never" | "OnFailure"
         );
-        // A sidecar of a pod that runs to completion is stopped when the work is done.
+
         pod_restarts && (!is_init || self.spec["restartPolicy"] == "Always")
+    }
+
+    /// A sidecar of a pod that runs to completion is killed when the work is done.
+    fn is_dismissed_sidecar(&self) -> bool {
+        let mut workers = self.pod["status"]["containerStatuses"].items().iter();
+        self.spec["restartPolicy"] == "Always"
+            && (is_finished(self.pod)
+                || workers.all(|status| status["state"]["terminated"].is_object()))
     }
 
     fn or_reason<'m>(&'m self, message: &'m str) -> &'m str {
@@ -378,4 +390,16 @@ fn without_pod(message: &str) -> String {
         .map_or(message, |(before, _)| before)
         .trim()
         .to_owned()
+}
+
+/// Drops the layers that the runtime wraps round a pull error, each of which repeats the image.
+fn root_cause(error: &str) -> &str {
+    let mut rest = error.split_once(" desc = ").map_or(error, |(_, rest)| rest);
+    while let Some((_, inner)) = rest
+        .split_once("\": ")
+        .filter(|(layer, _)| layer.starts_with("failed to ") && !layer.contains(": "))
+    {
+        rest = inner;
+    }
+    rest
 }

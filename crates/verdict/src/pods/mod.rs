@@ -2,6 +2,8 @@
 
 pub(crate) mod backing;
 mod container;
+mod delay;
+mod disruption;
 mod group;
 mod report;
 
@@ -67,6 +69,16 @@ pub(crate) fn stability_window(look: &Look, workload: &Value) -> Duration {
     look.policy
         .stable_for
         .unwrap_or(Duration::from_secs(if vouches_for_itself { 0 } else { 5 }))
+}
+
+/// Whether the pod was seen to crash and has not been seen to get over it.
+pub(crate) fn is_on_probation(look: &Look, pod: &Value) -> bool {
+    look.memory.pods.get(pod.uid()).is_some_and(|history| {
+        history
+            .containers
+            .values()
+            .any(|container| container.has_crashed)
+    })
 }
 
 /// Init containers first.

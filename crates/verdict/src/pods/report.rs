@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{PodHistory, Spell, Symptom, container, container_statuses, containers};
+use super::{Spell, Symptom, container, container_statuses, containers, delay, disruption};
 use crate::assessment::{Fault, Tolerance};
 use crate::fields::{Fields, count_of, non_empty};
 use crate::look::Look;
-use crate::{LogSource, Problem, Unknown, events};
+use crate::{LogSource, Problem};
 
 pub(crate) struct PodReport<'a> {
     pub pod: &'a Value,
@@ -30,9 +30,6 @@ pub(crate) enum Role {
     Bare,
 }
 
-/// How long a start may take before it is remarked on.
-const SLOW_START: Duration = Duration::from_secs(30);
-
 pub(crate) fn examine<'a>(look: &mut Look, pod: &'a Value, role: Role) -> PodReport<'a> {
     let known = look.memory.pods.remove(pod.uid());
     let is_first_sight = known.is_none();
@@ -46,7 +43,7 @@ pub(crate) fn examine<'a>(look: &mut Look, pod: &'a Value, role: Role) -> PodRep
         role,
     };
 
-    if let Some(problem) = disruption(pod).or_else(|| lost_node(look, pod, &history)) {
+    if let Some(problem) = disruption::removal(pod) {
         report.add_disruption(look, problem);
     } else if !pod.is_terminating() && pod["status"]["phase"] != "Succeeded" {
         for status in container_statuses(pod) {
@@ -58,7 +55,16 @@ pub(crate) fn examine<'a>(look: &mut Look, pod: &'a Value, role: Role) -> PodRep
                 .symptoms
                 .extend(container::examine(look, pod, status, history));
         }
-        report.add_own_symptom(look);
+        // A container that has gone wrong did so while its node was there to tell.
+        match report
+            .symptoms
+            .is_empty()
+            .then(|| disruption::lost_node(look, pod, &history))
+            .flatten()
+        {
+            Some(problem) => report.add_disruption(look, problem),
+            None => report.add_own_symptom(look),
+        }
     }
     report.locate_symptoms();
 
@@ -171,7 +177,13 @@ impl PodReport<'_> {
         }
         let probes: Vec<_> = self
             .unready_containers()
-            .filter_map(|spec| Some(format!("> {} {}", spec["name"].text(), probe_demand(spec)?)))
+            .filter_map(|spec| {
+                Some(format!(
+                    "> {} {}",
+                    spec["name"].text(),
+                    delay::probe_demand(spec)?
+                ))
+            })
             .collect();
         if matches!(self.role, Role::Serving(_))
             && self.pod["status"]["phase"] == "Running"
@@ -237,96 +249,8 @@ impl PodReport<'_> {
             );
         } else if self.symptoms.is_empty() && !self.ready {
             self.symptoms
-                .extend(self.delay(look).map(|fault| Symptom { fault, doom: None }));
+                .extend(delay::find(look, self).map(|fault| Symptom { fault, doom: None }));
         }
-    }
-
-    /// What a pod in which nothing has gone wrong is waiting for.
-    fn delay(&self, look: &mut Look) -> Option<Fault> {
-        let (pod, uid) = (self.pod, self.pod.uid());
-        let scheduled = pod.condition("PodScheduled");
-        if scheduled.is_false() {
-            let message = scheduled["message"].text();
-            let detail = message
-                .split_once(" preemption: ")
-                .map_or(message, |(detail, _)| detail);
-            return Some(Fault::new(
-                Problem::new(
-                    "Unschedulable",
-                    format!("no node can take the pod: {detail}"),
-                ),
-                Tolerance::Unlimited,
-            ));
-        }
-        let mut remark =
-            |after: Duration, reason: &str, cause: String, container: Option<String>| {
-                let is_slow = look.has_lasted(&format!("{reason} {uid}"), after);
-                Fault::new(
-                    Problem {
-                        container,
-                        ..Problem::new(reason, cause)
-                    },
-                    if is_slow {
-                        Tolerance::Unlimited
-                    } else {
-                        Tolerance::Unremarkable
-                    },
-                )
-            };
-        let running = container_statuses(pod)
-            .find(|status| status["state"]["running"].is_object() && status["ready"] != true);
-        if let Some(status) = running {
-            let name = status["name"].text();
-            let spec = containers(pod)
-                .find(|spec| spec["name"] == name)
-                .unwrap_or(&Value::Null);
-            let is_probed = spec["readinessProbe"].is_object() || spec["startupProbe"].is_object();
-            let cause = match (pod["status"]["phase"].text(), probe_demand(spec)) {
-                ("Pending", _) if !is_probed => format!("init container {name} has not finished"),
-                (_, Some(demand)) => {
-                    format!("container {name} has not passed its readiness probe: it {demand}")
-                }
-                _ => format!("container {name} is running but has not passed its probes"),
-            };
-            let after =
-                SLOW_START.saturating_add(spec["readinessProbe"]["initialDelaySeconds"].seconds());
-            let mut fault = remark(after, "NotReady", cause, Some(name.to_owned()));
-            fault.problem.log = Some(LogSource {
-                pod: pod.name().to_owned(),
-                container: name.to_owned(),
-                previous: false,
-            });
-            return matches!(self.role, Role::Serving(_)).then_some(fault);
-        }
-        if pod["status"]["phase"] == "Running" {
-            let is_shut = |gate: &&Value| !pod.condition(gate["conditionType"].text()).is_true();
-            let gate =
-                pod["spec"]["readinessGates"].items().iter().find(is_shut)?["conditionType"].text();
-            return Some(remark(
-                SLOW_START,
-                "NotReady",
-                format!("the pod's readiness gate {gate} is not met"),
-                None,
-            ));
-        }
-        let state = container_statuses(pod)
-            .find_map(|status| status["state"]["waiting"]["reason"].as_str())
-            .unwrap_or("Pending");
-        let starting = remark(
-            SLOW_START * 2,
-            "Starting",
-            format!("the pod has not started: {state}"),
-            None,
-        );
-        let has_sandbox =
-            pod.condition("PodReadyToStartContainers").is_true() || self.steps_taken() > 1;
-        let is_stuck = pod["spec"]["nodeName"].is_string()
-            && !has_sandbox
-            && look.has_lasted(&format!("creating {uid}"), events::PATIENCE);
-        is_stuck
-            .then(|| events::stuck_creating(look, pod))
-            .flatten()
-            .or(Some(starting))
     }
 
     fn unready_containers(&self) -> impl Iterator<Item = &Value> {
@@ -354,98 +278,4 @@ fn failed_phase(pod: &Value) -> String {
         "" => "Pod status: Failed.".to_owned(),
         reason => format!("Pod status: Failed (Reason: {reason})."),
     }
-}
-
-fn probe_demand(container: &Value) -> Option<String> {
-    let probe = &container["readinessProbe"];
-    if probe["httpGet"].is_object() {
-        return Some(format!(
-            "must respond with a good status code at '{}'",
-            probe["httpGet"]["path"].as_str().unwrap_or("/")
-        ));
-    }
-    let command: Vec<_> = probe["exec"]["command"]
-        .as_array()?
-        .iter()
-        .map(Value::text)
-        .collect();
-    Some(format!(
-        "must exit 0 from the following command: '{}'",
-        command.join(" ")
-    ))
-}
-
-fn disruption(pod: &Value) -> Option<Problem> {
-    let (status, target, node) = (
-        &pod["status"],
-        pod.condition("DisruptionTarget"),
-        node_of(pod),
-    );
-    let is_target = target.is_true() && (pod.is_terminating() || is_finished(pod));
-    let (reason, verb) = match (
-        status["reason"].text(),
-        if is_target {
-            target["reason"].text()
-        } else {
-            ""
-        },
-    ) {
-        ("Preempting", _) | (_, "PreemptionByScheduler") => ("Preempted", "preempted on"),
-        ("Evicted", _) | (_, "EvictionByEvictionAPI") => ("Evicted", "evicted from"),
-        ("NodeLost" | "Shutdown" | "NodeShutdown" | "Terminated", _)
-        | (_, "DeletionByTaintManager" | "DeletionByPodGC") => ("NodeLost", "lost with"),
-        (own, _)
-            if own.starts_with("OutOf")
-                || matches!(own, "NodeAffinity" | "UnexpectedAdmissionError") =>
-        {
-            ("Rejected", "rejected by")
-        }
-        _ if is_target => ("Evicted", "evicted from"),
-        _ => return None,
-    };
-    let message = status["message"]
-        .as_str()
-        .unwrap_or(target["message"].text());
-    // Later sentences give amounts, which differ from pod to pod.
-    let detail = message
-        .split(". ")
-        .next()
-        .and_then(non_empty)
-        .map(|detail| format!(": {detail}"))
-        .unwrap_or_default();
-    Some(Problem::new(
-        reason,
-        format!("a pod was {verb} node {node}{detail}"),
-    ))
-}
-
-/// Nodes are read only when a pod looks abandoned by its kubelet.
-fn lost_node(look: &mut Look, pod: &Value, history: &PodHistory) -> Option<Problem> {
-    let node = pod["spec"]["nodeName"]
-        .as_str()
-        .filter(|_| !is_ready(pod) && !is_finished(pod) && !pod.is_terminating())?;
-    // The node controller clears `Ready`, and leaves all else as the kubelet last wrote it.
-    let is_abandoned = pod.condition("ContainersReady").is_true()
-        && pod["spec"]["readinessGates"].items().is_empty();
-    let went_quiet = history.was_ready
-        && container_statuses(pod).all(|status| status["restartCount"].count() == 0);
-    if !is_abandoned
-        && !went_quiet
-        && !look.has_lasted(&format!("unready {}", pod.uid()), SLOW_START)
-    {
-        return None;
-    }
-    let is_lost = match look.all_in_cluster("", "Node") {
-        Ok(nodes) => !nodes
-            .iter()
-            .any(|candidate| candidate.name() == node && node_is_ready(candidate)),
-        Err(Unknown::Forbidden(_)) => is_abandoned,
-        Err(Unknown::Loading | Unknown::Unreadable(_)) => false,
-    };
-    is_lost.then(|| {
-        Problem::new(
-            "NodeLost",
-            format!("node {node} is not ready or is gone, and a pod with it"),
-        )
-    })
 }
