@@ -125,6 +125,8 @@ fn kubelet_configuration(address: Ipv4Addr) -> Value {
         "kind": "KubeletConfiguration",
         "address": address,
         "authentication": {"x509": {"clientCAFile": "/etc/kubelet/ca.crt"}},
+        // Nothing answers there, but without it every pod gets a warning.
+        "clusterDNS": ["10.96.0.10"],
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": false,
         "failSwapOn": false,

@@ -1,10 +1,11 @@
 //! `registry.test`: an image registry whose repositories work or fail according to their names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -21,16 +22,18 @@ use crate::server::{self, Body, respond};
 use crate::wait::locked;
 
 pub(super) const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Network::HUB, 5000);
+/// Outlasts containerd's own retries, and ends before the kubelet's.
+const OUTAGE: Duration = Duration::from_secs(5);
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 #[derive(Default)]
 struct Registry {
     /// By digest.
     blobs: HashMap<String, Bytes>,
-    app: String,
-    pause: String,
-    /// The tags of `flaky` that have failed once.
-    refused: Mutex<HashSet<String>>,
+    /// The descriptor of the one layer that all images have.
+    layer: Value,
+    /// When each tag of `flaky` was first asked for.
+    first_asked: HashMap<String, Instant>,
 }
 
 /// Starts serving on the current runtime, which must be in the hub's namespace.
@@ -39,19 +42,19 @@ pub(super) async fn start(program: PathBuf) -> Result<()> {
     layer.mode(tar::HeaderMode::Deterministic);
     layer.append_path_with_name(program, "app")?;
     let mut registry = Registry::default();
-    let layer = registry.store(
+    registry.layer = registry.store(
         "application/vnd.oci.image.layer.v1.tar",
         layer.into_inner()?,
     );
-    registry.app = registry.add_image(&layer, &["/app"]);
-    registry.pause = registry.add_image(&layer, &["/app", "--pause"]);
-    let registry = Arc::new(registry);
+    let registry = Arc::new(Mutex::new(registry));
     tokio::spawn(server::accept(
         TcpListener::bind(ADDRESS).await?,
         move |socket| {
             let registry = registry.clone();
             let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(registry.serve(request.uri().path())))
+                std::future::ready(Ok::<_, Infallible>(
+                    locked(&registry).serve(request.uri().path()),
+                ))
             });
             http1::Builder::new().serve_connection(TokioIo::new(socket), service)
         },
@@ -68,12 +71,23 @@ impl Registry {
         descriptor
     }
 
-    /// Gives the digest of its manifest.
-    fn add_image(&mut self, layer: &Value, entry_point: &[&str]) -> String {
+    /// Gives the digest of its manifest. The label makes each image differ, or a pod's status
+    /// would show whichever name was pulled first.
+    fn add_image(&mut self, repository: &str, tag: &str) -> String {
+        let entry_point: &[&str] = if repository == "pause" {
+            &["/app", "--pause"]
+        } else {
+            &["/app"]
+        };
+        let layer = self.layer.clone();
         let config = json!({
             "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
             "os": "linux",
-            "config": {"Entrypoint": entry_point, "Env": [format!("TESTBED_NODE={}", super::NODE)]},
+            "config": {
+                "Entrypoint": entry_point,
+                "Env": [format!("TESTBED_NODE={}", super::NODE)],
+                "Labels": {"name": format!("{repository}:{tag}")},
+            },
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         });
         let config = self.store(
@@ -86,7 +100,15 @@ impl Registry {
         manifest["digest"].as_str().unwrap_or_default().to_owned()
     }
 
-    fn serve(&self, path: &str) -> Response<Body> {
+    fn is_in_outage(&mut self, tag: &str) -> bool {
+        let first_asked = self
+            .first_asked
+            .entry(tag.to_owned())
+            .or_insert_with(Instant::now);
+        first_asked.elapsed() < OUTAGE
+    }
+
+    fn serve(&mut self, path: &str) -> Response<Body> {
         let [reference, kind, repository, ..] = path.rsplit('/').collect::<Vec<_>>()[..] else {
             return respond(404, "");
         };
@@ -94,14 +116,13 @@ impl Registry {
             "missing" => return respond(404, ""),
             "private" => return respond(403, ""),
             "unavailable" => return respond(503, ""),
-            _ if reference.starts_with("sha256:") => reference,
-            "flaky" if locked(&self.refused).insert(reference.to_owned()) => {
+            _ if reference.starts_with("sha256:") => reference.to_owned(),
+            "flaky" if self.is_in_outage(reference) => {
                 return respond(503, "");
             }
-            "pause" => &self.pause,
-            _ => &self.app,
+            _ => self.add_image(repository, reference),
         };
-        let Some(blob) = self.blobs.get(name) else {
+        let Some(blob) = self.blobs.get(&name) else {
             return respond(404, "");
         };
         let mut response = respond(200, blob.clone());
@@ -112,7 +133,7 @@ impl Registry {
         };
         for (header, value) in [
             ("content-type", media_type),
-            ("docker-content-digest", name),
+            ("docker-content-digest", &name),
         ] {
             if let Ok(value) = value.parse() {
                 response.headers_mut().insert(header, value);

@@ -7,15 +7,12 @@ use serde_json::{Value, json};
 
 use super::events::Event;
 use super::image::Image;
-use super::probe::Findings;
-use super::seconds;
+use super::run::{Exit, Run, SHORTEST_RUN};
 use super::sources::Sources;
 use super::spec::{Container, Pod};
 use crate::programs::digest;
 use crate::script::{Ending, Script};
 
-/// Even a program that exits at once is seen running for a moment.
-const SHORTEST_RUN: Duration = Duration::from_millis(200);
 /// How long an exit or a failed pull shows, before the back-off does.
 const FAILURE_SHOWN: Duration = Duration::from_secs(2);
 pub(super) const RECHECK: Duration = Duration::from_secs(1);
@@ -38,23 +35,6 @@ pub(super) struct ContainerRun {
     pull_failures: u32,
     pulled: bool,
     next: Option<(Timestamp, Step)>,
-}
-
-pub(super) struct Run {
-    pub(super) id: String,
-    pub(super) started: Timestamp,
-    pub(super) script: Script,
-    pub(super) exit: Option<Exit>,
-    findings: Findings,
-    /// How long it had run when last looked at.
-    age: Option<Duration>,
-}
-
-pub(super) struct Exit {
-    pub(super) at: Timestamp,
-    code: u8,
-    reason: &'static str,
-    message: Option<String>,
 }
 
 enum Step {
@@ -88,13 +68,14 @@ impl ContainerRun {
         }
     }
 
-    /// Takes at most one step, so that every state is reported. Gives the time of the next.
+    /// Moves on to `now`, and gives the time of the next change.
     pub(super) fn advance(
         &mut self,
         pod: &Pod,
         sources: &Sources,
         now: Timestamp,
     ) -> Option<Timestamp> {
+        self.observe(pod, now);
         match self
             .next
             .take_if(|(due, _)| *due <= now)
@@ -122,14 +103,10 @@ impl ContainerRun {
                 self.waiting = Some(("CrashLoopBackOff", message));
                 self.next = Some((retry, Step::Start));
             }
-            None => self.observe(pod, now),
+            None => {}
         }
         match self.running() {
-            Some(run) => {
-                let finding = run.findings.next_after(run.age.unwrap_or_default());
-                let age = finding.into_iter().chain(run.lifetime()).min()?;
-                Some(run.started + age)
-            }
+            Some(run) => run.next_change(),
             None => self.next.as_ref().map(|(due, _)| *due),
         }
     }
@@ -193,27 +170,22 @@ impl ContainerRun {
     }
 
     pub(super) fn is_started(&self) -> bool {
-        self.running().is_some_and(|run| {
-            run.findings
-                .started_from
-                .is_some_and(|from| Some(from) <= run.age.or(Some(Duration::ZERO)))
-        })
+        self.running().is_some_and(Run::is_started)
     }
 
     pub(super) fn is_ready(&self) -> bool {
         match self.role {
             Role::Init => self.final_code() == Some(0),
-            _ => self
-                .running()
-                .is_some_and(|run| run.findings.is_ready(run.age.unwrap_or_default())),
+            _ => self.running().is_some_and(Run::is_ready),
         }
     }
 
     pub(super) fn status(&self) -> Value {
         let (current, last) = self.shown_runs();
-        let state = match &self.waiting {
+        let state = |run: Option<&Run>| run.map_or(json!({}), |run| run.state(&self.spec));
+        let present = match &self.waiting {
             Some((reason, message)) => json!({"waiting": {"reason": reason, "message": message}}),
-            None => self.state(current),
+            None => state(current),
         };
         let image = Image::parse(&self.spec.image);
         json!({
@@ -224,35 +196,9 @@ impl ContainerRun {
             "ready": self.is_ready(),
             "started": self.is_started(),
             "restartCount": self.runs.len().saturating_sub(1),
-            "state": state,
-            "lastState": self.state(last),
+            "state": present,
+            "lastState": state(last),
         })
-    }
-
-    fn state(&self, run: Option<&Run>) -> Value {
-        let Some(run) = run else { return json!({}) };
-        let Some(exit) = &run.exit else {
-            return json!({"running": {"startedAt": seconds(run.started)}});
-        };
-        let from_log = (exit.code != 0
-            && self.spec.termination_message_policy == "FallbackToLogsOnError")
-            .then(|| {
-                let lines = &run.script.lines;
-                lines
-                    .iter()
-                    .skip(lines.len().saturating_sub(80))
-                    .map(|(_, line)| format!("{line}\n"))
-                    .collect()
-            });
-        let started = if exit.reason == "StartError" {
-            Timestamp::UNIX_EPOCH
-        } else {
-            run.started
-        };
-        json!({"terminated": {
-            "exitCode": exit.code, "reason": exit.reason, "message": exit.message.clone().or(from_log),
-            "startedAt": seconds(started), "finishedAt": seconds(exit.at), "containerID": run.id,
-        }})
     }
 
     fn start(&mut self, pod: &Pod, sources: &Sources, now: Timestamp) {
@@ -279,24 +225,19 @@ impl ContainerRun {
         }
         let name = self.spec.name.clone();
         self.waiting = None;
-        self.runs.push(Run {
-            id: format!(
-                "containerd://{}",
-                digest(format!("{}{name}{}", pod.metadata.uid, self.runs.len()))
-            ),
-            started: now,
-            findings: Findings::of(&self.spec, &script),
-            script,
-            exit: None,
-            age: None,
-        });
-        self.note(false, "Created", format!("Created container: {name}"));
-        match self
+        let id = digest(format!("{}{name}{}", pod.metadata.uid, self.runs.len()));
+        let missing = self
             .spec
             .command
             .first()
             .filter(|program| program.starts_with("/missing"))
-        {
+            .cloned();
+        if missing.is_some() {
+            script = Script::default();
+        }
+        self.runs.push(Run::new(&id, &self.spec, script, now));
+        self.note(false, "Created", format!("Created container: {name}"));
+        match missing {
             Some(program) => {
                 let message = format!(
                     "failed to create containerd task: failed to create shim task: OCI runtime create failed: \
@@ -304,15 +245,7 @@ impl ContainerRun {
                      stat {program}: no such file or directory: unknown"
                 );
                 self.note(true, "Failed", format!("Error: {message}"));
-                self.finish(
-                    pod,
-                    Exit {
-                        at: now,
-                        code: 128,
-                        reason: "StartError",
-                        message: Some(message),
-                    },
-                );
+                self.finish(pod, Exit::failed_start(now, message));
             }
             None => {
                 self.note(false, "Started", format!("Started container {name}"));
@@ -369,21 +302,7 @@ impl ContainerRun {
         let Some(run) = self.runs.last_mut().filter(|run| run.exit.is_none()) else {
             return;
         };
-        let age = Duration::try_from(now.duration_since(run.started)).unwrap_or_default();
-        let before = run.age.replace(age);
-        let is_due = |at: Duration| {
-            Some(at) > before && at <= age && run.script.ending.is_none_or(|(end, _)| at < end)
-        };
-        let failed: Vec<_> = run
-            .findings
-            .failures
-            .iter()
-            .filter(|(at, _)| is_due(*at))
-            .map(|&(_, probe)| probe)
-            .collect();
-        let has_ended = run.lifetime().is_some_and(|lifetime| lifetime <= age);
-        let ending = run.script.ending.filter(|&(at, _)| at <= age);
-        let kill = run.findings.kill;
+        let (failed, exit) = run.observe(now);
         for probe in failed {
             self.note(
                 true,
@@ -391,46 +310,42 @@ impl ContainerRun {
                 format!("{probe} probe failed: HTTP probe failed with statuscode: 503"),
             );
         }
-        if !has_ended {
-            return;
+        let Some(exit) = exit else { return };
+        if let Some(probe) = exit.killed_by {
+            let message = format!(
+                "Container {} failed {probe} probe, will be restarted",
+                self.spec.name
+            );
+            self.note(false, "Killing", message);
         }
-        let exit = match (ending, kill) {
-            (Some((_, Ending::Exit(code))), _) => Exit::with_code(now, code),
-            (Some((_, Ending::OutOfMemory)), _) => Exit {
-                reason: "OOMKilled",
-                ..Exit::with_code(now, 137)
-            },
-            (None, Some((_, probe))) => {
-                self.note(
-                    false,
-                    "Killing",
-                    format!(
-                        "Container {} failed {probe} probe, will be restarted",
-                        self.spec.name
-                    ),
-                );
-                Exit::with_code(now, 0)
-            }
-            (None, None) => return,
-        };
         self.finish(pod, exit);
     }
 
     fn finish(&mut self, pod: &Pod, exit: Exit) {
-        let restarts = self.restart_policy == "Always"
-            || (self.restart_policy == "OnFailure" && exit.code != 0);
+        let is_kill = exit.killed_by.is_some();
+        let restarts = match self.restart_policy.as_str() {
+            "Always" => true,
+            "OnFailure" => exit.code != 0 || is_kill,
+            _ => false,
+        };
+        if restarts && let Some(error) = &exit.start_error {
+            self.waiting = Some(("RunContainerError", error.clone()));
+        }
         let at = exit.at;
         if let Some(run) = self.runs.last_mut() {
-            if exit.reason == "StartError" {
-                run.script.lines.clear();
-            }
             run.exit = Some(exit);
         }
         if !restarts {
             return;
         }
-        self.next = Some(match self.runs.len().checked_sub(2) {
-            None => (at + SHORTEST_RUN, Step::Start),
+        // An exit that the kubelet caused is never shown, and the back-off begins a run later.
+        let (free_restarts, shown) = if is_kill {
+            (2, Duration::ZERO)
+        } else {
+            (1, FAILURE_SHOWN)
+        };
+        self.next = Some(match self.runs.len().checked_sub(free_restarts + 1) {
+            None => (at + shown.min(SHORTEST_RUN), Step::Start),
             Some(earlier) => {
                 let message = format!(
                     "Back-off restarting failed container {} in pod {}",
@@ -440,7 +355,7 @@ impl ContainerRun {
                 self.note(true, "BackOff", message);
                 let delay = back_off(u32::try_from(earlier).unwrap_or(u32::MAX));
                 (
-                    at + FAILURE_SHOWN,
+                    at + shown,
                     Step::ShowCrashBackOff {
                         delay,
                         retry: at + delay,
@@ -463,29 +378,6 @@ impl ContainerRun {
             message,
             field_path,
         });
-    }
-}
-
-impl Run {
-    fn lifetime(&self) -> Option<Duration> {
-        let own = self.script.ending.map(|(at, _)| at);
-        let first = own
-            .into_iter()
-            .chain(self.findings.kill.map(|(at, _)| at))
-            .min()?;
-        Some(first.max(SHORTEST_RUN))
-    }
-}
-
-impl Exit {
-    fn with_code(at: Timestamp, code: u8) -> Self {
-        let reason = if code == 0 { "Completed" } else { "Error" };
-        Self {
-            at,
-            code,
-            reason,
-            message: None,
-        }
     }
 }
 

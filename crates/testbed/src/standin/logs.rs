@@ -7,8 +7,9 @@ use http::{Response, Uri};
 use jiff::Timestamp;
 
 use super::Kubelet;
-use super::container::{ContainerRun, Run};
+use super::container::ContainerRun;
 use super::pod::PodRun;
+use super::run::Run;
 use crate::server::{self, Body, parameter, respond};
 use crate::wait::locked;
 
@@ -46,17 +47,21 @@ pub(super) fn serve(kubelet: &Kubelet, uri: &Uri) -> Response<Body> {
         )),
     };
     match chosen {
-        Ok(id) => Response::new(stream(pod, id, query)),
+        Ok((id, true)) => Response::new(stream(pod, id, query)),
+        // A kubelet has sent its status by the time that it finds the log gone.
+        Ok((id, false)) => respond(200, format!("unable to retrieve container logs for {id}")),
         Err(message) => respond(400, message),
     }
 }
 
-/// The id of the run whose log is meant.
-fn choose(container: &ContainerRun, pod: &str, previous: bool) -> Result<String, String> {
+/// The id of the run whose log is meant, and whether that is still there: a kubelet keeps only
+/// the latest run that has ended.
+fn choose(container: &ContainerRun, pod: &str, previous: bool) -> Result<(String, bool), String> {
     let subject = format!("container \"{}\" in pod \"{pod}\"", container.spec.name);
     let (current, last) = container.shown_runs();
     let run = if previous { last } else { current.or(last) };
-    run.map(|run| run.id.clone())
+    let is_kept = !previous || current.is_none_or(|current| current.exit.is_none());
+    run.map(|run| (run.id.clone(), is_kept))
         .ok_or_else(|| match &container.waiting {
             Some((reason, _)) if !previous => {
                 let reason = match *reason {

@@ -8,6 +8,7 @@ mod image;
 mod logs;
 mod pod;
 mod probe;
+mod run;
 mod sources;
 mod spec;
 mod watch;

@@ -1,6 +1,6 @@
 //! The stand-in reports what a real kubelet reports.
 
-use moorline_testbed::{Cluster, MISSING_IMAGE, real_kubelet, shared};
+use moorline_testbed::{APP_IMAGE, Cluster, MISSING_IMAGE, real_kubelet, shared, wait_for};
 use serde_json::{Value, json};
 
 use crate::pods::{app, container, event, has_phase, is_ready, log, start, waits_for};
@@ -50,6 +50,54 @@ fn an_out_of_memory_kill() {
             && app(pod)["lastState"]["terminated"]["reason"] == "OOMKilled"
     };
     compare(json!({"containers": [greedy]}), killed, &["BackOff"]);
+}
+
+#[test]
+fn a_failing_liveness_probe() {
+    let mut stuck = container(&["never-ready"]);
+    stuck["livenessProbe"] = json!({"httpGet": {"port": 8080}, "periodSeconds": 1});
+    compare(
+        json!({"containers": [stuck]}),
+        waits_for("CrashLoopBackOff"),
+        &["Killing"],
+    );
+}
+
+#[test]
+fn a_missing_program() {
+    let spec =
+        json!({"containers": [{"name": "app", "image": APP_IMAGE, "command": ["/missing"]}]});
+    compare(spec, waits_for("RunContainerError"), &["Created"]);
+}
+
+#[test]
+fn a_pull_error_that_clears() {
+    let spec = json!({"containers": [{"name": "app", "image": "registry.test/flaky:parity"}]});
+    compare(spec, is_ready, &["Pulling"]);
+}
+
+#[test]
+fn the_previous_log_is_gone_while_the_status_shows_a_later_exit() {
+    let Some(real) = real_kubelet() else { return };
+    for cluster in [shared(), real] {
+        let namespace = cluster.namespace("parity");
+        let pod = start(
+            cluster,
+            &namespace,
+            "pod",
+            json!({"containers": [container(&["log=boom", "exit=3"])]}),
+        );
+        for answer in [
+            "unable to retrieve container logs for containerd://",
+            "boom\n",
+        ] {
+            wait_for(answer, || {
+                log(cluster, &pod, "previous=true")
+                    .starts_with(answer)
+                    .then_some(())
+            });
+        }
+    }
 }
 
 #[test]
@@ -168,6 +216,10 @@ fn normalise(value: &mut Value) {
         // Which back-off is caught depends on timing.
         Value::String(text) if text.starts_with("back-off ") => {
             *text = format!("back-off {}", text.splitn(3, ' ').last().unwrap());
+        }
+        // The wording after this depends on the version of runc.
+        Value::String(text) if text.contains("/missing: ") => {
+            *text = text.split("OCI runtime").next().unwrap().to_owned();
         }
         _ => {}
     }
