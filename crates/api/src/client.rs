@@ -106,7 +106,7 @@ impl Client {
     /// A handle that gives up on a request after `patience`, for what a run can do without.
     pub fn impatient(&self, patience: Duration) -> Self {
         Self {
-            patience,
+            patience: patience.min(self.patience),
             ..self.clone()
         }
     }

@@ -33,7 +33,7 @@ impl Client {
         mode: Mode,
         shape: Shape,
     ) -> Result<Reply, Error> {
-        let path = write_path(at.path(), mode, "true");
+        let path = write_path(at.path(), FIELD_MANAGER, mode, "true");
         let request = request(
             "apply",
             Method::PATCH,
@@ -53,7 +53,12 @@ impl Client {
         mode: Mode,
         shape: Shape,
     ) -> Result<Reply, Error> {
-        let path = write_path(at.resource.collection_path(at.namespace), mode, "");
+        let path = write_path(
+            at.resource.collection_path(at.namespace),
+            FIELD_MANAGER,
+            mode,
+            "",
+        );
         self.write(
             request("create", Method::POST, path, JSON, object, mode),
             at,
@@ -70,7 +75,7 @@ impl Client {
         mode: Mode,
         shape: Shape,
     ) -> Result<Reply, Error> {
-        let path = write_path(at.path(), mode, "");
+        let path = write_path(at.path(), FIELD_MANAGER, mode, "");
         self.write(
             request("replace", Method::PUT, path, JSON, object, mode),
             at,
@@ -83,9 +88,10 @@ impl Client {
         &self,
         at: Address<'_>,
         patch: &Value,
+        manager: &str,
         shape: Shape,
     ) -> Result<Reply, Error> {
-        let path = write_path(at.path(), Mode::Real, "");
+        let path = write_path(at.path(), manager, Mode::Real, "");
         let request = request(
             "patch",
             Method::PATCH,
@@ -196,12 +202,12 @@ fn escape_for_yaml(json: String) -> String {
         .collect()
 }
 
-fn write_path(path: String, mode: Mode, force: &str) -> String {
+fn write_path(path: String, manager: &str, mode: Mode, force: &str) -> String {
     let dry_run = if mode == Mode::DryRun { "All" } else { "" };
     with_query(
         path,
         &[
-            ("fieldManager", FIELD_MANAGER),
+            ("fieldManager", manager),
             ("fieldValidation", "Strict"),
             ("force", force),
             ("dryRun", dry_run),

@@ -1,0 +1,150 @@
+//! The way in for a set: connect, decrypt and check, gathering every fault.
+
+use futures::future::join;
+use moorline_manifest::{Document, Loaded};
+use moorline_verdict::{GroupKind, Timeouts};
+
+use super::supervisor::Stop;
+use crate::object::Object;
+use crate::set::{self, Declared, Origin};
+use crate::site::Site;
+use crate::{Discovered, Event, Fault, FaultClass, Phase, Session, Settings, Step, Target};
+
+pub(super) struct Admitted {
+    pub(super) site: Site,
+    /// The sound part of the set. The server can still check it, so that all errors come at once.
+    pub(super) objects: Vec<Declared>,
+    pub(super) faults: Vec<Fault>,
+}
+
+/// Older servers accept unknown fields without a word.
+const OLDEST_SERVER: (u32, u32) = (1, 25);
+
+pub(super) async fn admit(
+    target: &Target,
+    settings: &Settings,
+    input: Loaded,
+    session: &Session,
+) -> Result<Admitted, Stop> {
+    session.emit(Event::Phase(Phase::Initializing));
+    let Loaded {
+        mut documents,
+        mut secrets_files,
+        errors,
+        warnings,
+    } = input;
+    set::learn_secrets(session, &documents, &target.namespace);
+    warnings
+        .into_iter()
+        .for_each(|warning| session.warn_about(Some(warning.source.to_string()), warning.message));
+    let mut faults: Vec<Fault> = errors
+        .into_iter()
+        .map(|problem| set::problem_fault(FaultClass::Input, problem))
+        .collect();
+
+    let timer = session.time(Step::ValidateConfiguration);
+    let is_namespace = |document: &Document| {
+        GroupKind::of(&document.body).is("", "Namespace")
+            && document.body.name() == target.namespace
+    };
+    let creates_namespace =
+        (settings.allow_cluster_scoped || target.global) && documents.iter().any(is_namespace);
+    let site = match Site::connect(target, session, creates_namespace).await {
+        Ok(site) => site,
+        Err(fault) => return Err(Stop::Faults([fault].into_iter().chain(faults).collect())),
+    };
+    faults.extend(protect_namespace(&site, settings));
+    timer.end(faults.is_empty());
+
+    let timer = session.time(Step::DiscoverResources);
+    secrets_files.retain(|_| !target.global);
+    let (secrets, ejson_faults) = set::decrypt(&site, &secrets_files).await;
+    set::learn_secrets(session, &secrets, site.namespace());
+    let discovered = [(&documents, false), (&secrets, true)]
+        .into_iter()
+        .flat_map(|(documents, from_ejson)| {
+            documents.iter().map(move |document| Discovered {
+                id: set::provisional_id(&document.body, &target.namespace),
+                from_ejson,
+            })
+        });
+    session.emit(Event::Discovered(discovered.collect()));
+    timer.end(ejson_faults.is_empty());
+    faults.extend(ejson_faults);
+    documents.extend(secrets);
+
+    let was_empty = documents.is_empty();
+    if was_empty && faults.is_empty() && !(target.global && settings.allow_empty_global) {
+        faults.push(
+            Fault::new(FaultClass::Input, "No deployable resources were found!")
+                .advise("Check the paths given with -f, and that the files hold manifests."),
+        );
+    }
+    let ((objects, invalid), version) = join(
+        set::declare(&site, settings, documents, Origin::Files),
+        site.client.server_version(),
+    )
+    .await;
+    faults.extend(invalid);
+    if let Some((major, minor)) = version.ok().filter(|version| *version < OLDEST_SERVER) {
+        session.warn(format!("Minimum cluster version requirement of 1.25.0 not met. Using {major}.{minor} could leave unknown fields unreported."));
+    }
+    if objects.is_empty() && faults.is_empty() {
+        let cause = if was_empty {
+            "The set is empty"
+        } else {
+            "No object matches the selector"
+        };
+        session.warn(format!(
+            "{cause}, so nothing is deployed and nothing is pruned."
+        ));
+    }
+    warn_of_short_timeout(session, settings, &objects);
+    Ok(Admitted {
+        site,
+        objects,
+        faults,
+    })
+}
+
+pub(super) fn protect_namespace(site: &Site, settings: &Settings) -> Option<Fault> {
+    let namespace = site.namespace();
+    if site.release.global
+        || !settings
+            .protected_namespaces
+            .iter()
+            .any(|protected| protected == namespace)
+    {
+        return None;
+    }
+    if settings.prune {
+        let fault = Fault::new(
+            FaultClass::Configuration,
+            format!("Refusing to deploy to protected namespace '{namespace}' with pruning enabled"),
+        );
+        return Some(fault.advise("Deploy to another namespace, or pass --no-prune, or --protected-namespaces='' to protect none."));
+    }
+    site.session.warn(format!("You're deploying to protected namespace {namespace}, which cannot be pruned: objects that leave the set must be deleted by hand."));
+    None
+}
+
+fn warn_of_short_timeout(session: &Session, settings: &Settings, objects: &[Declared]) {
+    let Some(cap) = settings
+        .global_timeout
+        .filter(|_| settings.policy.timeouts == Timeouts::Krane && settings.verify)
+    else {
+        return;
+    };
+    let limits = objects.iter().map(|object| {
+        (
+            moorline_verdict::limit_duration(&object.manifest, object.served.crd.as_deref()),
+            &object.id,
+        )
+    });
+    if let Some((limit, id)) = limits
+        .max_by_key(|(limit, _)| *limit)
+        .filter(|(limit, _)| *limit > cap)
+    {
+        session.warn(format!("The global timeout of {}s is shorter than the {}s that {id} is allowed, and would end its wait first.", cap.as_secs(), limit.as_secs()));
+    }
+}

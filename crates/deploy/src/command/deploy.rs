@@ -1,0 +1,243 @@
+//! `deploy`, `global-deploy` and `rollback`.
+
+use moorline_manifest::{Document, Loaded, Source};
+
+use super::admission::{Admitted, admit, protect_namespace};
+use super::preparation::{Request, prepare};
+use super::rollout::roll_out;
+use super::supervisor::{Stop, Supervisor};
+use crate::execute::Detail;
+use crate::record::{Revision, Store};
+use crate::set::{self, Declared, Origin};
+use crate::site::{Site, failed_to};
+use crate::{Event, Fault, FaultClass, Phase, Report, RunOutcome, Session, Settings, Step, Target};
+
+/// Makes the set true and proves it. Errors in `input` are reported with all the set's other faults.
+pub async fn deploy(
+    target: &Target,
+    settings: &Settings,
+    input: Loaded,
+    session: &Session,
+) -> Report {
+    let mut supervisor = Supervisor::new(settings, session);
+    let report = async {
+        let Admitted {
+            mut site,
+            objects,
+            mut faults,
+        } = supervisor
+            .run(admit(target, settings, input, session))
+            .await?;
+        supervisor.note_site(&site);
+        if objects.is_empty() {
+            return Stop::unless_empty(faults).map(|()| Report {
+                outcome: RunOutcome::Verified,
+                ..Report::default()
+            });
+        }
+        if faults.is_empty() && site.namespace_exists {
+            supervisor.lock(&mut site).await?;
+        }
+        let timer = session.time(Step::ValidateResources);
+        let request = Request {
+            settings,
+            origin: Origin::Files,
+            detail: Detail::Verdict,
+            departures: faults.is_empty(),
+        };
+        let mut prepared = match supervisor.run(prepare(&site, request, objects, None)).await {
+            Err(Stop::Faults(more)) => {
+                return Err(Stop::Faults(faults.into_iter().chain(more).collect()));
+            }
+            prepared => prepared?,
+        };
+        faults.append(&mut prepared.faults);
+        Stop::unless_empty(faults)?;
+        timer.end(true);
+
+        let mut rolled_out = roll_out(&mut supervisor, &mut site, prepared, None).await;
+        if settings.rollback_on_failure
+            && matches!(
+                rolled_out.report.outcome,
+                RunOutcome::Failed | RunOutcome::TimedOut
+            )
+        {
+            rolled_out.report.rollback =
+                undo(&mut supervisor, &mut site, rolled_out.changed_release)
+                    .await
+                    .map(Box::new);
+        }
+        Ok(rolled_out.report)
+    };
+    let report = report.await;
+    supervisor.finish(report).await
+}
+
+/// Deploys a stored revision again: `to`, or else the last one that succeeded before the latest.
+pub async fn rollback(
+    target: &Target,
+    settings: &Settings,
+    to: Option<u64>,
+    session: &Session,
+) -> Report {
+    let mut supervisor = Supervisor::new(settings, session);
+    session.emit(Event::Phase(Phase::Initializing));
+    let report = async {
+        let mut site = supervisor
+            .run(async { Ok(Site::connect(target, session, false).await?) })
+            .await?;
+        supervisor.note_site(&site);
+        Stop::unless_empty(protect_namespace(&site, settings).into_iter().collect())?;
+        supervisor.lock(&mut site).await?;
+        let store = supervisor.run(existing_record(&site)).await?;
+        let revision = chosen_revision(&store, to)?;
+        site.session
+            .notice(format!("Rolling back to revision {}", revision.number));
+        replay(&mut supervisor, &mut site, store, &revision).await
+    };
+    let report = report.await;
+    supervisor.finish(report).await
+}
+
+async fn undo(
+    supervisor: &mut Supervisor<'_>,
+    site: &mut Site,
+    changed_release: bool,
+) -> Option<Report> {
+    if !changed_release {
+        site.session
+            .warn("There was no rollback, because this run recorded no new revision to undo.");
+        return None;
+    }
+    supervisor.restart_clock();
+    let store = match supervisor.run(existing_record(site)).await {
+        Ok(store) => store,
+        Err(stop) => return Some(stop.into_report()),
+    };
+    let Some(revision) = store.record().rollback_target().cloned() else {
+        site.session
+            .warn("There was no rollback, because no earlier revision of this release succeeded.");
+        return None;
+    };
+    site.session.emit(Event::Phase(Phase::RollingBack {
+        to: revision.number,
+    }));
+    let started = std::time::Instant::now();
+    let mut report = replay(supervisor, site, store, &revision)
+        .await
+        .unwrap_or_else(Stop::into_report);
+    report.faults = site.session.masked_faults(report.faults);
+    Some(Report {
+        context: Some(site.context.clone()),
+        release: Some(site.release.name.clone()),
+        duration: started.elapsed(),
+        ..report
+    })
+}
+
+async fn replay(
+    supervisor: &mut Supervisor<'_>,
+    site: &mut Site,
+    store: Store,
+    revision: &Revision,
+) -> Result<Report, Stop> {
+    let settings = supervisor.settings;
+    let prepared = supervisor.run(async {
+        let objects = stored_set(site, settings, &store, revision).await?;
+        site.session.emit(Event::Discovered(
+            objects
+                .iter()
+                .map(|object| crate::Discovered {
+                    id: object.id.clone(),
+                    from_ejson: false,
+                })
+                .collect(),
+        ));
+        prepare(
+            site,
+            Request {
+                settings,
+                origin: Origin::Record,
+                detail: Detail::Verdict,
+                departures: true,
+            },
+            objects,
+            Some(store),
+        )
+        .await
+    });
+    let mut prepared = prepared.await?;
+    Stop::unless_empty(std::mem::take(&mut prepared.faults))?;
+    Ok(roll_out(supervisor, site, prepared, Some(revision.number))
+        .await
+        .report)
+}
+
+/// The record of a release that has been deployed.
+pub(super) async fn existing_record(site: &Site) -> Result<Store, Stop> {
+    let store = Store::load(site).await?;
+    if let Some(error) = store.denied() {
+        return Err(failed_to("read the release's record", error).into());
+    }
+    if store.record().revisions.is_empty() {
+        let message = format!(
+            "There is no release {} in namespace {}",
+            site.release.name,
+            site.namespace()
+        );
+        let advice = match Store::releases(site).await.as_slice() {
+            [] => "Check the namespace and the context; a cluster-scoped release needs --global."
+                .to_owned(),
+            names => format!("Name one of these with --release: {}.", names.join(", ")),
+        };
+        return Err(Fault::new(FaultClass::Configuration, message)
+            .advise(advice)
+            .into());
+    }
+    Ok(store)
+}
+
+pub(super) async fn stored_set(
+    site: &Site,
+    settings: &Settings,
+    store: &Store,
+    revision: &Revision,
+) -> Result<Vec<Declared>, Stop> {
+    let source = Source::named(&format!("revision {}", revision.number));
+    let manifests = store.manifests(site, revision).await?;
+    let documents: Vec<Document> = manifests
+        .into_iter()
+        .map(|body| Document {
+            body,
+            source: source.clone(),
+        })
+        .collect();
+    set::learn_secrets(&site.session, &documents, site.namespace());
+    let (objects, faults) = set::declare(site, settings, documents, Origin::Record).await;
+    Stop::unless_empty(faults).map(|()| objects)
+}
+
+fn chosen_revision(store: &Store, to: Option<u64>) -> Result<Revision, Fault> {
+    let record = store.record();
+    let (revision, missing) = match to {
+        Some(number) => (
+            record.revision(number),
+            format!("The release has no revision {number}"),
+        ),
+        None => (
+            record.rollback_target(),
+            "The release has no earlier revision that succeeded".to_owned(),
+        ),
+    };
+    revision.cloned().ok_or_else(|| {
+        let numbers: Vec<String> = record
+            .revisions
+            .iter()
+            .map(|revision| revision.number.to_string())
+            .collect();
+        Fault::new(FaultClass::Configuration, missing).advise(format!(
+            "Name one of these with --to: {}.",
+            numbers.join(", ")
+        ))
+    })
+}

@@ -1,0 +1,16 @@
+//! The commands, each a sequence of the other modules' steps.
+
+mod admission;
+mod deploy;
+mod ledger;
+mod preparation;
+mod preview;
+mod restart;
+mod rollout;
+mod supervisor;
+mod task;
+
+pub use deploy::{deploy, rollback};
+pub use preview::{history, plan, status};
+pub use restart::{Restart, restart};
+pub use task::{Task, run};

@@ -1,0 +1,155 @@
+//! All that comes before the first write: read the record and the live state, plan, and dry-run.
+
+use futures::future::{join, join3};
+use moorline_verdict::ObjectId;
+
+use super::supervisor::Stop;
+use crate::execute::{self, Detail, Preview};
+use crate::plan::{self, Planner, Step};
+use crate::prune::{self, Candidate, Moment};
+use crate::record::{Record, Store};
+use crate::set::{Declared, Origin};
+use crate::site::Site;
+use crate::watch::{Observer, Tracker};
+use crate::{Fault, PruneScope, Settings};
+
+pub(super) struct Prepared {
+    pub(super) store: Store,
+    pub(super) tracker: Tracker,
+    /// In id order.
+    pub(super) steps: Vec<Step>,
+    pub(super) previews: Vec<(usize, Preview)>,
+    pub(super) candidates: Vec<Candidate>,
+    pub(super) leftovers: Vec<ObjectId>,
+    /// The reasons not to go on.
+    pub(super) faults: Vec<Fault>,
+}
+
+pub(super) struct Request<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) origin: Origin,
+    pub(super) detail: Detail,
+    /// Whether to look at what has left the set. Not when faults have left the set incomplete.
+    pub(super) departures: bool,
+}
+
+/// `store` is the record, where the caller has already read it.
+pub(super) async fn prepare(
+    site: &Site,
+    request: Request<'_>,
+    mut objects: Vec<Declared>,
+    store: Option<Store>,
+) -> Result<Prepared, Stop> {
+    let Request {
+        settings,
+        origin,
+        detail,
+        departures,
+    } = request;
+    let load = async {
+        match store {
+            Some(store) => Ok(store),
+            None => Store::load(site).await,
+        }
+    };
+    let replaying = origin == Origin::Record;
+    let observer = Observer::new(site);
+    // Generated names come from the record; without them the two reads can go out together.
+    let (store, live) = if objects.iter().any(Declared::needs_name) {
+        let store = load.await?;
+        Planner {
+            settings,
+            release: &site.release,
+            record: store.record(),
+            replaying,
+        }
+        .name(&mut objects);
+        (
+            store,
+            plan::observe(site, settings, &objects, &observer).await,
+        )
+    } else {
+        let (store, live) = join(load, plan::observe(site, settings, &objects, &observer)).await;
+        (store?, live)
+    };
+    let planner = Planner {
+        settings,
+        release: &site.release,
+        record: store.record(),
+        replaying,
+    };
+    let (mut steps, mut faults) = planner.plan(objects, &live.map_err(Stop::Faults)?);
+
+    let departures = departures && !steps.is_empty();
+    let is_first = store.record().revisions.is_empty() && store.denied().is_none();
+    let leftovers = async {
+        let wanted = departures
+            && settings.prune_scope == PruneScope::Release
+            && (is_first || detail == Detail::Changes);
+        if wanted {
+            prune::leftovers(site, &steps).await
+        } else {
+            Vec::new()
+        }
+    };
+    let candidates = async {
+        let allow_mass_prune = settings.allow_mass_prune || replaying;
+        if departures && settings.prune {
+            find_departures(site, settings, &steps, store.record(), allow_mass_prune).await
+        } else {
+            Default::default()
+        }
+    };
+    let (checked, (candidates, refusals), leftovers) =
+        join3(execute::check(site, &steps, detail), candidates, leftovers).await;
+    for (index, prerequisites) in checked.deferred {
+        steps
+            .get_mut(index)
+            .into_iter()
+            .for_each(|step| step.checked_after.clone_from(&prerequisites));
+    }
+    faults.extend(checked.faults.into_iter().chain(refusals));
+    let tracker = Tracker::new(site, &settings.policy, observer);
+    Ok(Prepared {
+        store,
+        tracker,
+        steps,
+        previews: checked.previews,
+        candidates,
+        leftovers,
+        faults,
+    })
+}
+
+async fn find_departures(
+    site: &Site,
+    settings: &Settings,
+    steps: &[Step],
+    record: &Record,
+    allow_mass_prune: bool,
+) -> (Vec<Candidate>, Vec<Fault>) {
+    let keys = async {
+        let exposed = settings.prune_scope == PruneScope::Namespace && !site.release.global;
+        if exposed {
+            prune::protect_ejson_keys(site).await
+        } else {
+            None
+        }
+    };
+    let (candidates, keys) = join(prune::candidates(site, settings, steps, record), keys).await;
+    let mut faults: Vec<Fault> = keys.into_iter().collect();
+    let candidates = candidates.unwrap_or_else(|fault| {
+        faults.push(fault);
+        Vec::new()
+    });
+    if !allow_mass_prune {
+        let decision = prune::decide(site, settings, &candidates, steps, Moment::Sizing).await;
+        faults.extend(prune::mass_prune_refusal(
+            settings,
+            &site.release.name,
+            steps,
+            &decision,
+        ));
+    }
+    (candidates, faults)
+}

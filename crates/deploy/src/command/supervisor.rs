@@ -1,0 +1,272 @@
+//! What every command runs under: the interrupt, the global timeout and the release's lock.
+
+use std::future::pending;
+use std::time::Duration;
+
+use moorline_api::{Acquisition, Error, Lock};
+use moorline_verdict::Timeouts;
+use tokio::time::Instant;
+
+use crate::site::{Site, failed_to};
+use crate::watch::{Tracker, attach_evidence};
+use crate::{Event, Fault, FaultClass, Report, RunOutcome, Session, Settings, digest};
+
+pub(super) struct Supervisor<'a> {
+    pub(super) settings: &'a Settings,
+    session: &'a Session,
+    started: Instant,
+    deadline: Option<Instant>,
+    lock: Option<Lock>,
+    /// Why the user can take no lock.
+    pub(super) lock_denied: Option<Error>,
+    context: Option<String>,
+    release: Option<String>,
+}
+
+/// Why a run ended early.
+pub(super) enum Stop {
+    Faults(Vec<Fault>),
+    Interrupted,
+    Expired(Duration),
+}
+
+/// For storing the record after an interrupt.
+const PARTING_TIME: Duration = Duration::from_secs(3);
+
+impl<'a> Supervisor<'a> {
+    pub(super) fn new(settings: &'a Settings, session: &'a Session) -> Self {
+        let mut supervisor = Self {
+            settings,
+            session,
+            started: Instant::now(),
+            deadline: None,
+            lock: None,
+            lock_denied: None,
+            context: None,
+            release: None,
+        };
+        supervisor.restart_clock();
+        supervisor
+    }
+
+    pub(super) fn restart_clock(&mut self) {
+        let limit = self
+            .settings
+            .global_timeout
+            .filter(|_| self.settings.policy.timeouts == Timeouts::Stall);
+        self.deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+    }
+
+    /// The cap on one watch.
+    pub(super) fn watch_limit(&self) -> Option<Duration> {
+        self.settings
+            .global_timeout
+            .filter(|_| self.settings.policy.timeouts == Timeouts::Krane)
+    }
+
+    /// Runs `work`, and drops it if the run must stop.
+    pub(super) async fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, Stop>>,
+    ) -> Result<T, Stop> {
+        let lost = async {
+            match &self.lock {
+                Some(lock) => lock.lost().await,
+                None => pending().await,
+            }
+        };
+        let expired = async {
+            match self.deadline {
+                Some(deadline) => tokio::time::sleep_until(deadline).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.session.interrupted() => Err(Stop::Interrupted),
+            error = lost => {
+                let fault = Fault::new(FaultClass::Safeguard, format!("Stopped, because {error}"));
+                Err(fault.advise("Deploy again when that run has ended.").into())
+            }
+            () = expired => Err(Stop::Expired(self.settings.global_timeout.unwrap_or_default())),
+            result = work => result,
+        }
+    }
+
+    /// Runs what is worth finishing even after an interrupt, though then only briefly.
+    pub(super) async fn part_with<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let patience_gone = async {
+            self.session.interrupted().await;
+            tokio::time::sleep(PARTING_TIME).await;
+        };
+        tokio::select! {
+            result = work => Some(result),
+            () = patience_gone => None,
+        }
+    }
+
+    pub(super) fn note_site(&mut self, site: &Site) {
+        (self.context, self.release) =
+            (Some(site.context.clone()), Some(site.release.name.clone()));
+    }
+
+    /// Takes the release's lock, and makes the site's writes depend on it.
+    pub(super) async fn lock(&mut self, site: &mut Site) -> Result<(), Stop> {
+        let holder = format!(
+            "{} (run {})",
+            runner(),
+            digest::random_text(digest::HEX_DIGITS, 8)
+        );
+        let name = site.release.stored_name();
+        let on_wait = |holder: &str| {
+            self.session.emit(Event::WaitingForLock {
+                holder: holder.to_owned(),
+            })
+        };
+        let acquire = Lock::acquire(
+            &site.client,
+            (site.namespace(), &name),
+            &holder,
+            self.settings.lock_timeout,
+            on_wait,
+        );
+        match self.run(async { Ok(acquire.await) }).await? {
+            Ok(Acquisition::Held(lock)) => {
+                site.client = lock.guard(&site.client);
+                self.lock = Some(lock);
+            }
+            Ok(Acquisition::Busy(holder)) => {
+                let (release, waited) = (&site.release.name, self.settings.lock_timeout.as_secs());
+                let fault = Fault::new(
+                    FaultClass::Safeguard,
+                    format!(
+                        "Release {release} is locked by {holder}, which did not end within {waited}s"
+                    ),
+                );
+                return Err(fault.advise("Try again later, or raise --lock-timeout. The lock of a killed run frees itself within 20s.").into());
+            }
+            Err(error) if error.is_forbidden() => self.lock_denied = Some(error),
+            Err(error) => return Err(failed_to("take the release's lock", &error).into()),
+        }
+        Ok(())
+    }
+
+    /// Whether another run may be writing to the release by now.
+    pub(super) fn has_lost_lock(&self) -> bool {
+        self.lock
+            .as_ref()
+            .is_some_and(|lock| futures::FutureExt::now_or_never(lock.lost()).is_some())
+    }
+
+    /// Adds the verdicts and their evidence to a report whose objects are listed, and gives it its outcome.
+    pub(super) async fn conclude(
+        &self,
+        site: &Site,
+        tracker: &mut Tracker,
+        ended: Result<(), Stop>,
+        report: &mut Report,
+    ) {
+        if let Err(Stop::Expired(limit)) = ended {
+            tracker.cut_off(limit, false);
+        }
+        report
+            .objects
+            .iter_mut()
+            .for_each(|object| tracker.fill(object));
+        report.outcome = match (ended, tracker.outcome(self.settings.strict)) {
+            (Ok(()), judged) if judged.is_success() && !self.settings.verify => RunOutcome::Applied,
+            (Ok(()), judged) => judged,
+            (Err(Stop::Expired(_)), judged) if !judged.is_success() => judged,
+            (Err(stop), _) => {
+                let stopped = stop.into_report();
+                report.faults = stopped.faults;
+                if stopped.outcome == RunOutcome::Refused {
+                    RunOutcome::Failed
+                } else {
+                    stopped.outcome
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.session.interrupted() => {}
+            () = attach_evidence(site, &self.settings.diagnostics, tracker, &mut report.objects) => {}
+        }
+    }
+
+    /// Frees the lock, and completes the report with what the whole run knows.
+    pub(super) async fn finish(self, report: Result<Report, Stop>) -> Report {
+        if let Some(lock) = self.lock {
+            lock.release().await;
+        }
+        let mut report = report.unwrap_or_else(Stop::into_report);
+        report.faults = self.session.masked_faults(report.faults);
+        report.faults.sort_by_cached_key(|fault| {
+            (
+                fault.class,
+                fault
+                    .source
+                    .as_ref()
+                    .map(|source| (source.file().to_owned(), source.line())),
+            )
+        });
+        Report {
+            context: self.context,
+            release: self.release,
+            warnings: self.session.warnings(),
+            duration: self.started.elapsed(),
+            ..report
+        }
+    }
+}
+
+impl Stop {
+    /// The report of a run that stopped before it wrote anything.
+    pub(super) fn into_report(self) -> Report {
+        let (outcome, faults) = match self {
+            Self::Faults(faults) => (RunOutcome::Refused, faults),
+            Self::Interrupted => (RunOutcome::Interrupted, Vec::new()),
+            Self::Expired(limit) => {
+                let fault = Fault::new(
+                    FaultClass::Cluster,
+                    format!("The global timeout of {}s ran out", limit.as_secs()),
+                );
+                (
+                    RunOutcome::TimedOut,
+                    vec![fault.advise("Raise --global-timeout.")],
+                )
+            }
+        };
+        Report {
+            outcome,
+            faults,
+            ..Report::default()
+        }
+    }
+
+    pub(super) fn unless_empty(faults: Vec<Fault>) -> Result<(), Self> {
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Self::Faults(faults))
+        }
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Faults(vec![fault])
+    }
+}
+
+/// Who runs this, as `user@host`.
+pub(super) fn runner() -> String {
+    let variable = |names: &[&str]| {
+        names
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    };
+    let user = variable(&["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER", "LOGNAME"])
+        .unwrap_or_else(|| "someone".to_owned());
+    format!("{user}@{}", gethostname::gethostname().to_string_lossy())
+}

@@ -1,0 +1,22 @@
+//! Carries a plan out: first as a dry run, then for real.
+
+mod deferral;
+mod dry_run;
+mod refusal;
+mod write;
+
+pub(crate) use dry_run::{Detail, Preview, check, check_deferred};
+pub(crate) use refusal::faults_of;
+pub(crate) use write::write_all;
+
+use moorline_api::Error;
+
+/// As many as the client sends at once, so that a write counts as under way only when it is.
+const PARALLEL_WRITES: usize = 32;
+
+/// Whether an error concerns every request, so that going on would only repeat it.
+fn is_general(error: &Error) -> bool {
+    error
+        .code()
+        .is_none_or(|code| matches!(code, 401 | 429 | 502..=504))
+}

@@ -1,0 +1,261 @@
+//! Turns the server's refusal of an object into faults that each name a field and a way out.
+
+use std::sync::LazyLock;
+
+use moorline_api::{Error, Status};
+use moorline_manifest::Source;
+use moorline_verdict::ObjectId;
+use regex::Regex;
+
+use crate::site::NEEDS_PERMISSION;
+use crate::{Fault, FaultClass, kinds};
+
+const UNKNOWN_FIELD: &str = "field not declared in schema";
+const LONGEST_VALUE: usize = 100;
+
+pub(crate) fn faults_of(
+    id: &ObjectId,
+    source: &Source,
+    class: FaultClass,
+    error: &Error,
+) -> Vec<Fault> {
+    let Some(status) = error.status() else {
+        return vec![
+            Fault::new(FaultClass::Cluster, error.to_string()).about(id, Some(source.clone())),
+        ];
+    };
+    let faults = complaints(status).into_iter().map(|(field, message)| {
+        let message = tidy(&message, kinds::is_secret(&id.kind));
+        let advice = advice(status, &message).map(str::to_owned);
+        let source = if field.is_empty() {
+            source.clone()
+        } else {
+            source.at_field(&field)
+        };
+        Fault {
+            advice,
+            ..Fault::new(class, message).about(id, Some(source))
+        }
+    });
+    faults.collect()
+}
+
+/// An apply reports only some of an object's unknown fields; a create reports all.
+pub(super) fn names_unknown_field(error: &Error) -> bool {
+    error
+        .status()
+        .is_some_and(|status| status.message.contains(UNKNOWN_FIELD))
+}
+
+pub(super) fn lists_unknown_fields(error: &Error) -> bool {
+    error
+        .status()
+        .is_some_and(|status| status.message.contains("strict decoding error"))
+}
+
+/// Each field at fault, or an empty one, with its message.
+fn complaints(status: &Status) -> Vec<(String, String)> {
+    static STRICT: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"unknown field "([^"]+)""#).ok());
+    static GO_FIELD: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)").ok()
+    });
+
+    let unknown = |field: &str| (field.to_owned(), format!("unknown field \"{field}\""));
+    let message = status.message.as_str();
+    let strict: Vec<_> = STRICT
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(message))
+        .map(|found| unknown(&found[1]))
+        .collect();
+    if !strict.is_empty() {
+        return strict;
+    }
+    if let Some((_, errors)) = message
+        .split_once("failed to create typed patch object")
+        .and_then(|(_, rest)| rest.split_once("): "))
+    {
+        let lines = errors
+            .lines()
+            .map(str::trim)
+            .filter(|line| *line != "errors:");
+        let complaint = |line: &str| match line.trim_start_matches('.').split_once(": ") {
+            Some((field, UNKNOWN_FIELD)) => unknown(field),
+            Some((field, rest)) => (field.to_owned(), format!("{field}: {rest}")),
+            None => (String::new(), line.to_owned()),
+        };
+        return lines.map(complaint).collect();
+    }
+    if let Some(found) = GO_FIELD
+        .as_ref()
+        .and_then(|pattern| pattern.captures(message))
+    {
+        return vec![(
+            found[2].to_owned(),
+            format!("{}: expected {}, got {}", &found[2], &found[3], &found[1]),
+        )];
+    }
+    let by_field = status
+        .causes
+        .iter()
+        .filter(|(field, _)| status.code == 422 && !field.is_empty() && field != "<nil>");
+    let by_field: Vec<_> = by_field
+        .map(|(field, cause)| (field.clone(), format!("{field}: {cause}")))
+        .collect();
+    if by_field.is_empty() {
+        vec![(String::new(), message.to_owned())]
+    } else {
+        by_field
+    }
+}
+
+/// Replaces Go's dumps of values: with a plain value where that is short and no secret, else with nothing.
+fn tidy(message: &str, secret: bool) -> String {
+    static GO_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?s)got (?:&value\.valueUnstructured\{Value:(.*)\}|&\{(.*)\}|(.*))$").ok()
+    });
+    static INVALID: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?s)Invalid value: (".*"|.*[}\]]): ([^{}]*)$"#).ok());
+
+    let shown = |value: &str| !secret && value.len() <= LONGEST_VALUE;
+    if let Some(found) = GO_VALUE
+        .as_ref()
+        .and_then(|pattern| pattern.captures(message))
+        .filter(|_| message.contains("expected "))
+    {
+        let value = found
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()
+            .map_or("", |value| value.as_str());
+        let value = if shown(value) && !value.contains("interface {}") {
+            value
+        } else {
+            "another type"
+        };
+        return message.replacen(&found[0], &format!("got {value}"), 1);
+    }
+    match INVALID
+        .as_ref()
+        .and_then(|pattern| pattern.captures(message))
+    {
+        Some(found) if !shown(&found[1]) => {
+            message.replacen(&found[0], &format!("Invalid value: {}", &found[2]), 1)
+        }
+        _ => message.to_owned(),
+    }
+}
+
+fn advice(status: &Status, message: &str) -> Option<&'static str> {
+    let says = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
+    if message.starts_with("unknown field") {
+        Some("Check its spelling and indentation.")
+    } else if says(&[
+        "immutable",
+        "updates to statefulset spec",
+        "may not change",
+        "cannot change",
+    ]) {
+        Some(
+            "This cannot be changed in place. Undo the change, give the object a new name, or have it deleted and \
+             created again with the annotation moorline.dev/deploy-method-override: replace-force.",
+        )
+    } else if says(&["expected string", "must be of type string"]) {
+        Some(
+            "Put the value in quotes: unquoted numbers and yes, no, on, off, true and false are not strings.",
+        )
+    } else if says(&["expected numeric", "expected boolean", "expected int"]) {
+        Some("Write the value without quotes.")
+    } else if says(&["duplicate entries for key"]) {
+        Some("Remove one of the entries.")
+    } else if status.code == 403 && says(&[" cannot ", "not currently held"]) {
+        Some(NEEDS_PERMISSION)
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use moorline_verdict::GroupKind;
+
+    use super::*;
+
+    fn messages(kind: &str, status: Status) -> Vec<String> {
+        let id = ObjectId {
+            kind: GroupKind::new("", kind),
+            name: "a".into(),
+            namespace: None,
+        };
+        let faults = faults_of(
+            &id,
+            &Source::named("a.yml"),
+            FaultClass::Validation,
+            &status.into(),
+        );
+        faults.into_iter().map(|fault| fault.message).collect()
+    }
+
+    fn typed(errors: &str) -> Status {
+        Status {
+            code: 500,
+            message: format!("failed to create typed patch object (shop/a; /v1, Kind=X): {errors}"),
+            ..Status::default()
+        }
+    }
+
+    #[test]
+    fn each_schema_error_is_a_fault_of_its_own() {
+        let errors = "errors:\n  .data.a: expected string, got &value.valueUnstructured{Value:true}\n  .dta: field not declared in schema";
+        assert_eq!(
+            messages("ConfigMap", typed(errors)),
+            ["data.a: expected string, got true", "unknown field \"dta\""]
+        );
+    }
+
+    #[test]
+    fn a_value_of_a_secret_is_never_quoted() {
+        assert_eq!(
+            messages(
+                "Secret",
+                typed(".type: expected string, got &value.valueUnstructured{Value:42}")
+            ),
+            ["type: expected string, got another type"]
+        );
+        let causes = vec![("data[x]".into(), "Invalid value: \"ab\": not JSON".into())];
+        assert_eq!(
+            messages(
+                "Secret",
+                Status {
+                    code: 422,
+                    causes,
+                    ..Status::default()
+                }
+            ),
+            ["data[x]: Invalid value: not JSON"]
+        );
+    }
+
+    #[test]
+    fn a_dump_of_a_whole_template_is_left_out() {
+        let causes = vec![(
+            "spec.template".into(),
+            format!(
+                "Invalid value: {{\"a\":\"{}\"}}: field is immutable",
+                "x".repeat(200)
+            ),
+        )];
+        assert_eq!(
+            messages(
+                "Job",
+                Status {
+                    code: 422,
+                    causes,
+                    ..Status::default()
+                }
+            ),
+            ["spec.template: Invalid value: field is immutable"]
+        );
+    }
+}

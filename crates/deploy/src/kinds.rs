@@ -1,0 +1,73 @@
+//! What deploying needs to know about particular kinds.
+
+use moorline_verdict::GroupKind;
+use serde_json::Value;
+
+const BUILT_IN_GROUPS: [&str; 23] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "extensions",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+/// Whether a CRD or an aggregated API defines the group.
+pub(crate) fn is_custom(group: &str) -> bool {
+    !BUILT_IN_GROUPS.contains(&group)
+}
+
+pub(crate) fn is_crd(kind: &GroupKind) -> bool {
+    kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub(crate) fn is_secret(kind: &GroupKind) -> bool {
+    kind.is("", "Secret")
+}
+
+pub(crate) fn is_pod(kind: &GroupKind) -> bool {
+    kind.is("", "Pod")
+}
+
+/// A bare pod or a Job: writing it again would run it again.
+pub(crate) fn runs_once(kind: &GroupKind) -> bool {
+    is_pod(kind) || kind.is("batch", "Job")
+}
+
+/// A kind that keeps pods coming.
+pub(crate) fn is_workload(kind: &GroupKind) -> bool {
+    has_replicas(kind) || kind.is("apps", "DaemonSet") || kind.is("batch", "CronJob")
+}
+
+pub(crate) fn has_replicas(kind: &GroupKind) -> bool {
+    ["Deployment", "StatefulSet", "ReplicaSet"]
+        .iter()
+        .any(|name| kind.is("apps", name))
+        || kind.is("", "ReplicationController")
+}
+
+/// The kind that a CRD defines.
+pub(crate) fn defined_by(crd: &Value) -> GroupKind {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    GroupKind {
+        group: text(&crd["spec"]["group"]),
+        kind: text(&crd["spec"]["names"]["kind"]),
+    }
+}

@@ -1,0 +1,273 @@
+//! Who owns which fields, as `metadata.managedFields` tells it.
+//!
+//! A field set is a tree: `f:NAME` is a map's field, `k:KEYS` and `v:VALUE` are a list's items, and `.`
+//! marks a node that is itself owned although it has children.
+
+use moorline_api::FIELD_MANAGER;
+use serde_json::{Map, Value, json};
+
+use crate::digest;
+use crate::object::{self, Object};
+
+/// Server-side apply removes a field only if no other manager owns it, so these managers' fields are
+/// made ours: they stand for earlier deploys of the same manifests. Our own name is among them for
+/// creates and replaces, which the server books apart from applies.
+const PREDECESSORS: [&str; 4] = [
+    "kubectl-client-side-apply",
+    "kubectl-replace",
+    UNTRACKED,
+    FIELD_MANAGER,
+];
+
+/// The owner of everything in an object that had no record of owners.
+const UNTRACKED: &str = "before-first-apply";
+
+/// What controllers put into such an object, and would not put back.
+const CONTROLLERS_FIELDS: [[&str; 2]; 5] = [
+    ["f:metadata", "f:finalizers"],
+    ["f:metadata", "f:ownerReferences"],
+    ["f:spec", "f:nodeName"],
+    ["f:spec", "f:storageClassName"],
+    ["f:spec", "f:volumeName"],
+];
+
+const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
+
+/// A digest of the fields that our last apply still owns. Another writer's change to any of them moves
+/// that field to the writer, so an equal digest means that an apply would change nothing.
+pub(crate) fn fingerprint(live: &Value) -> Option<String> {
+    let ours = entries(live).find(|entry| is_our_apply(entry))?;
+    Some(digest::of(&(&ours["fieldsV1"], &ours["time"])))
+}
+
+pub(crate) fn has_predecessors(live: &Value) -> bool {
+    entries(live).any(is_predecessor)
+}
+
+pub(crate) fn we_own_replicas(live: &Value) -> bool {
+    entries(live)
+        .any(|entry| is_ours(entry) && entry["fieldsV1"][REPLICAS[0]][REPLICAS[1]].is_object())
+}
+
+/// Whether a controller has set the replica count through the scale subresource.
+pub(crate) fn is_scaled_by_controller(live: &Value) -> bool {
+    entries(live).any(|entry| {
+        entry["subresource"] == "scale" && !entry["manager"].text().starts_with("kubectl")
+    })
+}
+
+/// The `managedFields` with our predecessors' fields merged into ours. With `release_replicas` the
+/// count is left unowned, so that an apply without it does not reset it.
+pub(crate) fn adopted(live: &Value, release_replicas: bool) -> Value {
+    let mut fields = our_fields(live);
+    if release_replicas {
+        object::remove(&mut fields, &REPLICAS);
+        fields
+            .as_object_mut()
+            .into_iter()
+            .for_each(|root| root.retain(|_, child| !is_leaf(child)));
+    }
+    let model = entries(live)
+        .find(|entry| is_our_apply(entry))
+        .or_else(|| entries(live).find(|entry| is_ours(entry)));
+    let ours = model.map(|model| {
+        json!({
+            "manager": FIELD_MANAGER,
+            "operation": "Apply",
+            "apiVersion": model["apiVersion"],
+            "time": model["time"],
+            "fieldsType": "FieldsV1",
+            "fieldsV1": fields,
+        })
+    });
+    ours.into_iter()
+        .chain(entries(live).filter(|entry| !is_ours(entry)).cloned())
+        .collect()
+}
+
+/// The fields that are ours, or will be once adopted.
+pub(crate) fn our_fields(live: &Value) -> Value {
+    let mut all = json!({});
+    for entry in entries(live).filter(|entry| is_ours(entry)) {
+        let mut fields = entry["fieldsV1"].clone();
+        if entry["manager"] == UNTRACKED {
+            object::remove(&mut fields, &["f:status"]);
+            CONTROLLERS_FIELDS
+                .iter()
+                .for_each(|path| drop(object::remove(&mut fields, path)));
+        }
+        unite(&mut all, &fields);
+    }
+    all
+}
+
+pub(crate) fn others_fields(live: &Value) -> Value {
+    let mut all = json!({});
+    entries(live)
+        .filter(|entry| !is_ours(entry))
+        .for_each(|entry| unite(&mut all, &entry["fieldsV1"]));
+    all
+}
+
+/// The other managers that own fewer fields after a write than before, with those fields.
+pub(crate) fn taken(before: &Value, after: &Value) -> Vec<(String, Vec<String>)> {
+    let losses = entries(before)
+        .filter(|entry| !is_ours(entry) && entry["subresource"] != "status")
+        .filter_map(|entry| {
+            let same = |other: &&Value| {
+                ["manager", "operation", "subresource"]
+                    .iter()
+                    .all(|key| other[key] == entry[key])
+            };
+            let remaining = entries(after)
+                .find(same)
+                .map_or(&Value::Null, |other| &other["fieldsV1"]);
+            let mut lost = Vec::new();
+            missing(&entry["fieldsV1"], remaining, "", &mut lost);
+            (!lost.is_empty()).then(|| (entry["manager"].text().to_owned(), lost))
+        });
+    losses.collect()
+}
+
+/// Who wrote the object, for one that no release holds.
+pub(crate) fn first_manager(live: &Value) -> Option<&str> {
+    let writers = entries(live).filter(|entry| entry["subresource"].is_null());
+    let manager =
+        writers.min_by_key(|entry| (!is_predecessor(entry), entry["time"].text()))?["manager"]
+            .text();
+    Some(if manager == PREDECESSORS[0] {
+        "kubectl apply or krane"
+    } else {
+        manager
+    })
+}
+
+pub(crate) fn is_leaf(node: &Value) -> bool {
+    node.as_object().is_some_and(Map::is_empty)
+}
+
+fn entries(live: &Value) -> impl Iterator<Item = &Value> {
+    live["metadata"]["managedFields"].items()
+}
+
+fn is_ours(entry: &Value) -> bool {
+    is_our_apply(entry) || is_predecessor(entry)
+}
+
+fn is_our_apply(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER
+        && entry["operation"] == "Apply"
+        && entry["subresource"].is_null()
+}
+
+fn is_predecessor(entry: &Value) -> bool {
+    entry["operation"] == "Update"
+        && entry["subresource"].is_null()
+        && PREDECESSORS.contains(&entry["manager"].text())
+}
+
+fn unite(set: &mut Value, other: &Value) {
+    let (Some(nodes), Some(other)) = (set.as_object_mut(), other.as_object()) else {
+        return;
+    };
+    for (key, addition) in other {
+        match nodes.get_mut(key) {
+            None => drop(nodes.insert(key.clone(), addition.clone())),
+            Some(node) => {
+                // A leaf is owned itself, which takes a `.` to say once it has children.
+                let needs_mark = is_leaf(node) != is_leaf(addition);
+                unite(node, addition);
+                if needs_mark {
+                    object::set(node, &["."], json!({}));
+                }
+            }
+        }
+    }
+}
+
+fn missing(set: &Value, other: &Value, path: &str, found: &mut Vec<String>) {
+    for (key, node) in set
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != ".")
+    {
+        let path = match key.split_once(':') {
+            Some(("f", name)) => super::diff::field_path(path, name),
+            Some((_, item)) => format!(
+                "{path}[{}]",
+                item.replace(['{', '}', '"'], "").replace(':', "=")
+            ),
+            None => continue,
+        };
+        match other.get(key) {
+            None if is_leaf(node) => found.push(path),
+            remaining => missing(node, remaining.unwrap_or(&Value::Null), &path, found),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(entries: &[(&str, &str, Value)]) -> Value {
+        let entries = entries.iter().map(|(manager, operation, fields)| {
+            json!({"manager": manager, "operation": operation, "apiVersion": "v1", "time": "t", "fieldsV1": fields})
+        });
+        json!({"metadata": {"managedFields": entries.collect::<Vec<_>>()}})
+    }
+
+    #[test]
+    fn predecessors_are_merged_into_our_entry_and_controllers_are_left_alone() {
+        let live = object(&[
+            (
+                "kubectl-client-side-apply",
+                "Update",
+                json!({"f:data": {"f:a": {}, "f:b": {}}}),
+            ),
+            ("controller", "Update", json!({"f:data": {"f:c": {}}})),
+            ("moorline", "Apply", json!({"f:data": {}, "f:x": {}})),
+        ]);
+        let expected = object(&[
+            (
+                "moorline",
+                "Apply",
+                json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:x": {}}),
+            ),
+            ("controller", "Update", json!({"f:data": {"f:c": {}}})),
+        ]);
+        let mut merged = adopted(&live, false);
+        object::remove(&mut merged[0], &["fieldsType"]);
+        assert_eq!(merged, expected["metadata"]["managedFields"]);
+    }
+
+    #[test]
+    fn releasing_replicas_does_not_claim_the_whole_spec() {
+        let live = object(&[(
+            "moorline",
+            "Apply",
+            json!({"f:spec": {"f:replicas": {}}, "f:metadata": {"f:labels": {}}}),
+        )]);
+        assert!(we_own_replicas(&live));
+        assert_eq!(
+            adopted(&live, true)[0]["fieldsV1"],
+            json!({"f:metadata": {"f:labels": {}}})
+        );
+    }
+
+    #[test]
+    fn fields_taken_from_another_manager_are_named() {
+        let image = json!({"f:spec": {"f:containers": {"k:{\"name\":\"web\"}": {"f:image": {}}}, "f:paused": {}}});
+        let before = object(&[("kubectl-set", "Update", image)]);
+        let after = object(&[("kubectl-set", "Update", json!({"f:spec": {"f:paused": {}}}))]);
+        assert_eq!(
+            taken(&before, &after),
+            [(
+                "kubectl-set".into(),
+                vec!["spec.containers[name=web].image".into()]
+            )]
+        );
+        assert_eq!(taken(&before, &before), []);
+    }
+}

@@ -1,0 +1,76 @@
+//! The order in which a set is written.
+
+use moorline_verdict::{GroupKind, Policy};
+
+use crate::kinds;
+use crate::set::Declared;
+
+/// The objects of one stage are written in parallel, and must pass before the next stage begins.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    /// What decides whether other objects are admitted at all.
+    Foundation,
+    /// By its position in [`CONFIGURATION`].
+    Configuration(usize),
+    /// A custom kind that later stages wait for, by the name of its CRD.
+    Custom(String),
+    /// Bare pods, such as migrations.
+    Pods,
+    Main,
+    /// What sends requests to the set's own workloads. It is written after them, and judged with them.
+    Interceptors,
+}
+
+/// krane's order, with each cluster-scoped kind before the namespaced one that may refer to it.
+const CONFIGURATION: [(&str, &str); 13] = [
+    ("", "ResourceQuota"),
+    ("", "LimitRange"),
+    ("networking.k8s.io", "NetworkPolicy"),
+    ("", "ConfigMap"),
+    ("storage.k8s.io", "StorageClass"),
+    ("", "PersistentVolume"),
+    ("", "PersistentVolumeClaim"),
+    ("", "ServiceAccount"),
+    ("rbac.authorization.k8s.io", "ClusterRole"),
+    ("rbac.authorization.k8s.io", "Role"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding"),
+    ("rbac.authorization.k8s.io", "RoleBinding"),
+    ("", "Secret"),
+];
+
+impl Stage {
+    pub(crate) fn of(object: &Declared, policy: &Policy) -> Self {
+        let kind = &object.id.kind;
+        if let Some(position) = CONFIGURATION
+            .iter()
+            .position(|(group, name)| kind.is(group, name))
+        {
+            Self::Configuration(position)
+        } else if is_foundation(kind) {
+            Self::Foundation
+        } else if kinds::is_pod(kind) {
+            Self::Pods
+        } else if kind.group == "admissionregistration.k8s.io"
+            || kind.is("apiregistration.k8s.io", "APIService")
+        {
+            Self::Interceptors
+        } else if kinds::is_custom(&kind.group)
+            && moorline_verdict::holds_up_later_stages(kind, object.served.crd.as_deref(), policy)
+        {
+            Self::Custom(format!("{}.{}", object.resource().plural, kind.group))
+        } else {
+            Self::Main
+        }
+    }
+
+    pub(crate) fn is_predeploy(&self) -> bool {
+        *self < Self::Main
+    }
+}
+
+fn is_foundation(kind: &GroupKind) -> bool {
+    kinds::is_crd(kind)
+        || kind.is("", "Namespace")
+        || kind.is("scheduling.k8s.io", "PriorityClass")
+        || kind.is("node.k8s.io", "RuntimeClass")
+}

@@ -1,0 +1,140 @@
+//! Refuses a deploy that looks like the wrong set for its release.
+
+use std::collections::BTreeSet;
+
+use moorline_verdict::{GroupKind, ObjectId};
+
+use super::Decision;
+use crate::plan::Step;
+use crate::{Fault, FaultClass, PruneScope, Settings, kinds};
+
+/// Dropping this many objects is never a mass prune by count alone.
+const FEW: usize = 5;
+const NAMED: usize = 8;
+
+pub(crate) fn refusal(
+    settings: &Settings,
+    release: &str,
+    steps: &[Step],
+    decision: &Decision,
+) -> Option<Fault> {
+    let is_shared = |step: &&Step| {
+        step.holding.is_some()
+            || (settings.prune_scope == PruneScope::Namespace && step.live.is_some())
+    };
+    let shared: Vec<&ObjectId> = steps.iter().filter(is_shared).map(Step::id).collect();
+    let stems: BTreeSet<(&GroupKind, &str)> = steps
+        .iter()
+        .filter_map(|step| {
+            Some((
+                &step.id().kind,
+                stem(&step.id().name, step.object.prefix())?,
+            ))
+        })
+        .collect();
+    let dropped = decision
+        .doomed
+        .iter()
+        .map(|doomed| &doomed.candidate)
+        .chain(&decision.unread)
+        .filter(|candidate| {
+            let holding = candidate.holding.as_ref();
+            let stem = stem(
+                &candidate.id.name,
+                holding.and_then(|holding| holding.prefix.as_deref()),
+            );
+            let replaced = stem.is_some_and(|stem| stems.contains(&(&candidate.id.kind, stem)));
+            !replaced
+                && !kinds::runs_once(&candidate.id.kind)
+                && !holding.is_some_and(|holding| holding.kept)
+        });
+    let dropped: Vec<&ObjectId> = dropped.map(|candidate| &candidate.id).collect();
+    let reason = reason(&shared, &dropped)?;
+    let names: Vec<String> = dropped
+        .iter()
+        .take(NAMED)
+        .map(ToString::to_string)
+        .collect();
+    let more = if dropped.len() > NAMED {
+        format!(" and {} more", dropped.len() - NAMED)
+    } else {
+        String::new()
+    };
+    let message = format!(
+        "This set {reason} release {release}, and would prune {}{more}",
+        names.join(", ")
+    );
+    Some(Fault::new(FaultClass::Safeguard, message).advise(
+        "If this is another app, give it a name of its own with --release. If it is a part of this one, pass --no-prune. \
+         If these objects should go, pass --allow-mass-prune.",
+    ))
+}
+
+fn reason(shared: &[&ObjectId], dropped: &[&ObjectId]) -> Option<&'static str> {
+    let has_workload = |ids: &[&ObjectId]| ids.iter().any(|id| kinds::is_workload(&id.kind));
+    let lasting = shared
+        .iter()
+        .filter(|id| !kinds::runs_once(&id.kind))
+        .count();
+    if dropped.is_empty() {
+        None
+    } else if shared.is_empty() {
+        Some("shares no object with")
+    } else if has_workload(dropped) && !has_workload(shared) {
+        Some("drops every workload of")
+    } else if dropped.len() > lasting.max(FEW) {
+        Some("drops over half of")
+    } else {
+        None
+    }
+}
+
+/// What a generated name was made from: its `generateName`, or all before a hash such as kustomize adds.
+fn stem<'a>(name: &'a str, prefix: Option<&'a str>) -> Option<&'a str> {
+    prefix.or_else(|| {
+        let (stem, hash) = name.rsplit_once('-')?;
+        let by_kustomize = hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c));
+        let hexadecimal = hash.len() >= 7 && hash.chars().all(|c| c.is_ascii_hexdigit());
+        (by_kustomize || hexadecimal).then_some(stem)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(shared: (usize, usize), dropped: (usize, usize)) -> Option<&'static str> {
+        let id = |group, kind| ObjectId {
+            kind: GroupKind::new(group, kind),
+            name: String::new(),
+            namespace: None,
+        };
+        let (workload, config) = (id("apps", "Deployment"), id("", "ConfigMap"));
+        let ids = |(workloads, configs): (usize, usize)| {
+            [vec![&workload; workloads], vec![&config; configs]].concat()
+        };
+        reason(&ids(shared), &ids(dropped))
+    }
+
+    #[test]
+    fn each_sign_of_a_wrong_set_is_refused() {
+        assert_eq!(judge((0, 0), (0, 1)), Some("shares no object with"));
+        assert_eq!(judge((0, 9), (1, 0)), Some("drops every workload of"));
+        assert_eq!(judge((1, 4), (0, 6)), Some("drops over half of"));
+    }
+
+    #[test]
+    fn ordinary_removals_are_not() {
+        assert_eq!(judge((0, 0), (0, 0)), None);
+        assert_eq!(judge((1, 0), (1, 4)), None);
+        assert_eq!(judge((1, 5), (0, 6)), None);
+    }
+
+    #[test]
+    fn only_a_hash_makes_a_name_generated() {
+        assert_eq!(stem("config-5t2fk8hg7m", None), Some("config"));
+        assert_eq!(stem("config-0a1b2c3d", None), Some("config"));
+        assert_eq!(stem("config-production", None), None);
+        assert_eq!(stem("job-x7k2p", Some("job-")), Some("job-"));
+    }
+}

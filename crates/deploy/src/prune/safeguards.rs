@@ -1,0 +1,248 @@
+//! Decides the fate of one object that has left the set.
+
+use std::collections::BTreeMap;
+
+use moorline_verdict::{ObjectId, Selector, annotations};
+use serde_json::Value;
+
+use crate::object::Object;
+use crate::plan::last_applied;
+use crate::record::Holding;
+use crate::{KeepReason, PruneScope, Settings, kinds, release};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Prune,
+    Keep(KeepReason),
+    /// It is not, or no longer, the release's concern.
+    Release,
+}
+
+pub(super) struct Facts<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) selector: &'a BTreeMap<String, String>,
+    /// The release's label for this object.
+    pub(super) label: &'a str,
+    pub(super) crd: Option<&'a Value>,
+}
+
+pub(super) const NEVER_PRUNED: [&str; 4] = ["Namespace", "Node", "ControllerRevision", "Event"];
+
+pub(super) fn fate(
+    id: &ObjectId,
+    holding: Option<&Holding>,
+    live: &Value,
+    facts: &Facts<'_>,
+) -> Fate {
+    let holding = holding.filter(|holding| holding.is(live, facts.label));
+    let annotated = live.annotation(last_applied::ANNOTATION).is_some();
+    let by_annotation = facts.settings.prune_scope == PruneScope::Namespace;
+    let selected = Selector::equal_to(facts.selector).matches(live.labels());
+    if live.is_terminating() || !(holding.is_some() || (by_annotation && annotated && selected)) {
+        return Fate::Release;
+    }
+    let other_release =
+        release::labelled(live).filter(|label| *label != facts.label && !facts.settings.adopt);
+    let reason = if NEVER_PRUNED.contains(&id.kind.kind.as_str()) {
+        KeepReason::NeverPruned
+    } else if annotations::get(live, "prune") == Some("false") {
+        KeepReason::OptedOut
+    } else if let Some(owner) = live.controller() {
+        KeepReason::Controlled(format!("{}/{}", owner["kind"].text(), owner["name"].text()))
+    } else if let Some(other) = other_release {
+        KeepReason::OtherRelease(other.to_owned())
+    } else if !selected {
+        KeepReason::OutsideSelector
+    } else if by_annotation
+        && !annotated
+        && holding.is_some_and(|holding| holding.pruned_by_annotation)
+    {
+        KeepReason::NotAnnotated
+    } else if !facts.settings.prune_data && may_hold_data(id, live, facts.crd) {
+        KeepReason::Data
+    } else {
+        return Fate::Prune;
+    };
+    Fate::Keep(reason)
+}
+
+fn may_hold_data(id: &ObjectId, live: &Value, crd: Option<&Value>) -> bool {
+    let kind = &id.kind;
+    let deletes_claims = kind.is("apps", "StatefulSet")
+        && live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    let custom = kinds::is_custom(&kind.group)
+        && crd.and_then(|crd| annotations::get(crd, "prunable")) != Some("true");
+    // Without it, no secrets.ejson of the namespace can be decrypted.
+    let keys = kinds::is_secret(kind) && id.name == crate::set::KEYS_SECRET;
+    kind.is("", "PersistentVolumeClaim")
+        || kind.is("", "PersistentVolume")
+        || kinds::is_crd(kind)
+        || deletes_claims
+        || custom
+        || keys
+}
+
+#[cfg(test)]
+mod tests {
+    use moorline_verdict::GroupKind;
+    use serde_json::json;
+
+    use super::*;
+
+    fn decide(
+        settings: &Settings,
+        (group, kind): (&str, &str),
+        held: bool,
+        live: Value,
+        crd: Option<&Value>,
+    ) -> Fate {
+        let id = ObjectId {
+            kind: GroupKind::new(group, kind),
+            name: "a".into(),
+            namespace: None,
+        };
+        let holding = Holding {
+            uid: Some("1".into()),
+            pruned_by_annotation: settings.write_last_applied,
+            ..Holding::default()
+        };
+        fate(
+            &id,
+            held.then_some(&holding),
+            &live,
+            &Facts {
+                settings,
+                selector: &BTreeMap::new(),
+                label: "web",
+                crd,
+            },
+        )
+    }
+
+    fn live(metadata: Value) -> Value {
+        let mut live = json!({"metadata": metadata});
+        live["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .entry("uid")
+            .or_insert("1".into());
+        live
+    }
+
+    const CONFIG_MAP: (&str, &str) = ("", "ConfigMap");
+
+    #[test]
+    fn only_the_recorded_object_is_pruned() {
+        let fate =
+            |held, metadata| decide(&Settings::default(), CONFIG_MAP, held, live(metadata), None);
+        assert_eq!(fate(true, json!({})), Fate::Prune);
+        assert_eq!(
+            fate(true, json!({"uid": "2", "labels": {release::LABEL: "web"}})),
+            Fate::Release
+        );
+        assert_eq!(
+            fate(true, json!({"labels": {release::LABEL: "other"}})),
+            Fate::Release
+        );
+        assert_eq!(
+            fate(
+                false,
+                json!({"annotations": {last_applied::ANNOTATION: "{}"}})
+            ),
+            Fate::Release
+        );
+    }
+
+    #[test]
+    fn no_setting_prunes_a_namespace_an_opted_out_object_or_a_controllers_child() {
+        for settings in [Settings::default(), Settings::krane()] {
+            let fate = |kind, metadata| decide(&settings, kind, true, live(metadata), None);
+            assert_eq!(
+                fate(("", "Namespace"), json!({})),
+                Fate::Keep(KeepReason::NeverPruned)
+            );
+            assert_eq!(
+                fate(
+                    CONFIG_MAP,
+                    json!({"annotations": {"moorline.dev/prune": "false"}})
+                ),
+                Fate::Keep(KeepReason::OptedOut)
+            );
+            let owned =
+                json!({"ownerReferences": [{"kind": "Widget", "name": "w", "controller": true}]});
+            assert_eq!(
+                fate(CONFIG_MAP, owned),
+                Fate::Keep(KeepReason::Controlled("Widget/w".into()))
+            );
+        }
+    }
+
+    #[test]
+    fn what_may_hold_data_needs_its_own_opt_in() {
+        let mut set = live(json!({}));
+        set["spec"] = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+        let data = [
+            ("", "PersistentVolumeClaim"),
+            ("apiextensions.k8s.io", "CustomResourceDefinition"),
+            ("example.com", "Db"),
+            ("apps", "StatefulSet"),
+        ];
+        for kind in data {
+            assert_eq!(
+                decide(&Settings::default(), kind, true, set.clone(), None),
+                Fate::Keep(KeepReason::Data)
+            );
+            assert_eq!(
+                decide(
+                    &Settings {
+                        prune_data: true,
+                        ..Settings::default()
+                    },
+                    kind,
+                    true,
+                    set.clone(),
+                    None
+                ),
+                Fate::Prune
+            );
+        }
+        let prunable = json!({"metadata": {"annotations": {"krane.shopify.io/prunable": "true"}}});
+        assert_eq!(
+            decide(
+                &Settings::default(),
+                ("example.com", "Db"),
+                true,
+                set,
+                Some(&prunable)
+            ),
+            Fate::Prune
+        );
+    }
+
+    #[test]
+    fn under_the_krane_profile_the_annotation_decides() {
+        let annotated = json!({"annotations": {last_applied::ANNOTATION: "{}"}, "labels": {release::LABEL: "other"}});
+        assert_eq!(
+            decide(
+                &Settings::krane(),
+                CONFIG_MAP,
+                false,
+                live(annotated.clone()),
+                None
+            ),
+            Fate::Prune
+        );
+        assert_eq!(
+            decide(&Settings::krane(), CONFIG_MAP, true, live(json!({})), None),
+            Fate::Keep(KeepReason::NotAnnotated)
+        );
+        let careful = Settings {
+            adopt: false,
+            ..Settings::krane()
+        };
+        assert_eq!(
+            decide(&careful, CONFIG_MAP, false, live(annotated), None),
+            Fate::Keep(KeepReason::OtherRelease("other".into()))
+        );
+    }
+}

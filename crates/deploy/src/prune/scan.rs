@@ -1,0 +1,179 @@
+//! Finds objects of any kind that carry kubectl's last-applied annotation.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join_all;
+use moorline_api::{Error, Freshness, Resource, Scope, Shape};
+use moorline_verdict::ObjectId;
+use serde_json::Value;
+
+use super::safeguards::NEVER_PRUNED;
+use crate::object::Object;
+use crate::plan::{Step, last_applied};
+use crate::set::KEYS_SECRET;
+use crate::site::{Site, failed_to};
+use crate::{Fault, FaultClass, kinds, release};
+
+/// A broken aggregated API costs this much, and its kinds are skipped.
+const CUSTOM_KIND_PATIENCE: Duration = Duration::from_secs(5);
+const NAMED: usize = 6;
+
+#[derive(Default)]
+struct Scan {
+    objects: Vec<(ObjectId, Value)>,
+    unreadable: Vec<(String, Error)>,
+}
+
+/// What `--prune-scope namespace` looks at. Kinds that cannot be read are named in a warning.
+pub(super) async fn annotated(site: &Site, steps: &[Step]) -> Result<Vec<ObjectId>, Fault> {
+    let survey = site
+        .client
+        .survey()
+        .await
+        .map_err(|error| failed_to("find out which kinds the cluster has", &error))?;
+    let mut scan = Scan::default();
+    scan.read(site, survey.resources.iter(), steps, Freshness::Current)
+        .await;
+    // Any other failure on a built-in kind is the server's, and skipping it would hide that.
+    if let Some((kind, error)) = scan
+        .unreadable
+        .iter()
+        .find(|(kind, error)| !error.is_forbidden() && !is_custom(kind))
+    {
+        return Err(failed_to(
+            &format!("list {kind} to find what to prune"),
+            error,
+        ));
+    }
+    let skipped: Vec<String> = survey
+        .unreadable
+        .into_iter()
+        .chain(scan.unreadable.into_iter().map(|(kind, _)| kind))
+        .collect();
+    if !skipped.is_empty() {
+        let more = if skipped.len() > NAMED {
+            format!(" and {} more", skipped.len() - NAMED)
+        } else {
+            String::new()
+        };
+        let named = skipped
+            .into_iter()
+            .take(NAMED)
+            .collect::<Vec<_>>()
+            .join(", ");
+        site.session.warn(format!(
+            "These cannot be listed, so what others applied of them is not pruned: {named}{more}"
+        ));
+    }
+    Ok(scan.objects.into_iter().map(|(id, _)| id).collect())
+}
+
+/// What krane or kubectl applied, and no release holds. It is only advice, so faults are passed over.
+pub(crate) async fn leftovers(site: &Site, steps: &[Step]) -> Vec<ObjectId> {
+    let site = &site.impatient(CUSTOM_KIND_PATIENCE);
+    let survey = site.client.survey().await.unwrap_or_default();
+    let (custom, built_in): (Vec<_>, Vec<_>) = survey
+        .resources
+        .iter()
+        .partition(|resource| kinds::is_custom(&resource.group));
+    let mut scan = Scan::default();
+    scan.read(site, built_in.into_iter(), steps, Freshness::Cached)
+        .await;
+    // A cluster can have hundreds of custom kinds. Those of the set are always read, and the rest only
+    // where kubectl has evidently been.
+    let was_applied = |step: &Step| {
+        step.live
+            .as_deref()
+            .is_some_and(|live| live.annotation(last_applied::ANNOTATION).is_some())
+    };
+    let evident = !scan.objects.is_empty() || steps.iter().any(was_applied);
+    let in_set: BTreeSet<&str> = steps
+        .iter()
+        .map(|step| step.id().kind.group.as_str())
+        .collect();
+    let custom = custom
+        .into_iter()
+        .filter(|resource| evident || in_set.contains(resource.group.as_str()));
+    scan.read(site, custom, steps, Freshness::Cached).await;
+    let unheld = scan
+        .objects
+        .into_iter()
+        .filter(|(_, object)| release::labelled(object).is_none() && object.controller().is_none());
+    unheld
+        .map(|(id, _)| id)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
+
+/// Refuses to go on while pruning by annotation could take the namespace's EJSON keys.
+pub(crate) async fn protect_ejson_keys(site: &Site) -> Option<Fault> {
+    match site.client.get(Resource::builtin("Secret").at(site.namespace(), KEYS_SECRET), Shape::Metadata).await {
+        Ok(keys) => keys?.annotation(last_applied::ANNOTATION).map(|_| {
+            let message = format!("Deploy cannot proceed because protected resource Secret/{KEYS_SECRET} would be pruned.");
+            let advice = format!("Remove its annotation: kubectl annotate secret {KEYS_SECRET} {}-", last_applied::ANNOTATION);
+            Fault::new(FaultClass::Safeguard, message).advise(advice)
+        }),
+        // A user who may not read it cannot find it to prune either.
+        Err(error) if error.is_forbidden() => None,
+        Err(error) => Some(failed_to(&format!("read Secret {KEYS_SECRET}"), &error)),
+    }
+}
+
+impl Scan {
+    async fn read<'a>(
+        &mut self,
+        site: &Site,
+        resources: impl Iterator<Item = &'a Resource>,
+        steps: &[Step],
+        freshness: Freshness,
+    ) {
+        let in_scope = |resource: &&Resource| {
+            resource.prunable
+                && resource.namespaced != site.release.global
+                && !NEVER_PRUNED.contains(&resource.kind.as_str())
+        };
+        let lists = resources.filter(in_scope).map(|resource| async move {
+            let labels = release::selector_text(&site.selector);
+            let scope = Scope {
+                labels,
+                mentioning: last_applied::ANNOTATION,
+                ..site.scope(resource, Shape::Metadata)
+            };
+            let client = if kinds::is_custom(&resource.group) {
+                site.client.impatient(CUSTOM_KIND_PATIENCE)
+            } else {
+                site.client.clone()
+            };
+            (resource, client.list(&scope, freshness).await)
+        });
+        for (resource, listing) in join_all(lists).await {
+            match listing {
+                Ok(listing) => {
+                    let annotated = listing
+                        .items
+                        .into_iter()
+                        .filter(|object| object.annotation(last_applied::ANNOTATION).is_some());
+                    let objects =
+                        annotated.map(|object| (site.id(resource, object.name()), object));
+                    self.objects.extend(objects.filter(|(id, _)| {
+                        steps.binary_search_by(|step| step.id().cmp(id)).is_err()
+                    }));
+                }
+                Err(error) => self.unreadable.push((
+                    format!("{}.{}", resource.plural, resource.group)
+                        .trim_end_matches('.')
+                        .to_owned(),
+                    error,
+                )),
+            }
+        }
+    }
+}
+
+fn is_custom(plural_and_group: &str) -> bool {
+    plural_and_group
+        .split_once('.')
+        .is_some_and(|(_, group)| kinds::is_custom(group))
+}

@@ -1,0 +1,350 @@
+//! Keeps a release's record in Secrets, compressed and split to fit.
+//!
+//! One Secret, the head, decides what the record is, and is written by compare-and-swap. A record too
+//! large for it goes to one of two sets of further Secrets in turn, so that a run killed between two
+//! writes leaves the earlier record whole.
+
+use std::io::{BufWriter, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use futures::future::{join_all, try_join_all};
+use moorline_api::{Error, Freshness, Mode, Resource, Scope, Shape};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Blob, FORMAT, Record, Revision};
+use crate::object::{self, Object};
+use crate::release::Release;
+use crate::site::{Site, failed_to};
+use crate::{Fault, FaultClass, digest};
+
+pub(crate) struct Store {
+    secrets: Resource,
+    /// The head's metadata, once it exists.
+    head: Option<Value>,
+    overflow: Option<Blob>,
+    /// As it is in the cluster.
+    stored: Record,
+    /// Why the user can keep no record.
+    denied: Option<Error>,
+}
+
+/// A revision's manifests, ready to be stored.
+pub(crate) struct Packed {
+    pub(crate) blob: Blob,
+    bytes: Vec<u8>,
+}
+
+const SECRET_TYPE: &str = "moorline.dev/release";
+/// Not the release label, which would put records among the release's own Secrets.
+const RECORD_LABEL: &str = "moorline.dev/record";
+/// A Secret holds 1 MiB.
+const PART_SIZE: usize = 900 << 10;
+const LARGEST_UNPACKED: u64 = 2 << 30;
+
+impl Store {
+    fn empty() -> Self {
+        Self {
+            secrets: Resource::builtin("Secret"),
+            head: None,
+            overflow: None,
+            stored: Record::default(),
+            denied: None,
+        }
+    }
+
+    pub(crate) async fn load(site: &Site) -> Result<Self, Fault> {
+        let mut store = Self::empty();
+        let name = site.release.stored_name();
+        let mut head = match store.read(site, &name).await {
+            Ok(Some(head)) => head,
+            Ok(None) => return Ok(store),
+            Err(error) if error.is_forbidden() => {
+                return Ok(Self {
+                    denied: Some(error),
+                    ..store
+                });
+            }
+            Err(error) => return Err(failed_to("read the release's record", &error)),
+        };
+        if head["type"] != SECRET_TYPE {
+            let fault = Fault::new(
+                FaultClass::Safeguard,
+                format!(
+                    "Secret {name} is not a release record, but has the name of this release's"
+                ),
+            );
+            return Err(fault.advise("Choose another name with --release."));
+        }
+        match entry(&head, "format").and_then(|format| serde_json::from_slice::<u32>(&format).ok())
+        {
+            Some(FORMAT) => {}
+            Some(format) if format > FORMAT => {
+                let message = format!(
+                    "The release's record has format {format}, and this version of Moorline reads up to {FORMAT}"
+                );
+                return Err(Fault::new(FaultClass::Safeguard, message).advise("Upgrade Moorline."));
+            }
+            _ => return Err(damaged(&name)),
+        }
+        store.overflow =
+            entry(&head, "overflow").and_then(|blob| serde_json::from_slice(&blob).ok());
+        let packed = match &store.overflow {
+            Some(blob) => store.read_blob(site, blob).await?,
+            None => entry(&head, "record"),
+        };
+        store.stored = packed
+            .and_then(|packed| unpack(&packed))
+            .ok_or_else(|| damaged(&name))?;
+        store.head = object::remove(&mut head, &["metadata"]);
+        Ok(store)
+    }
+
+    /// The names of the releases beside the site's, as far as they can be listed.
+    pub(crate) async fn releases(site: &Site) -> Vec<String> {
+        let scope = Scope {
+            labels: RECORD_LABEL.to_owned(),
+            ..site.scope(&Resource::builtin("Secret"), Shape::Metadata)
+        };
+        let secrets = site
+            .client
+            .list(&scope, Freshness::Cached)
+            .await
+            .unwrap_or_default()
+            .items;
+        let name = |secret: &Value| {
+            let release = Release {
+                name: secret.labels()[RECORD_LABEL].text().to_owned(),
+                ..site.release.clone()
+            };
+            (release.stored_name() == secret.name()).then_some(release.name)
+        };
+        secrets.iter().filter_map(name).collect()
+    }
+
+    pub(crate) fn record(&self) -> &Record {
+        &self.stored
+    }
+
+    pub(crate) fn denied(&self) -> Option<&Error> {
+        self.denied.as_ref()
+    }
+
+    /// Stores the record if it has changed. A user who may not is noted as [`Self::denied`].
+    pub(crate) async fn save(&mut self, site: &Site, record: Record) -> Result<(), Fault> {
+        if self.denied.is_some() || record == self.stored {
+            return Ok(());
+        }
+        match self.write_head(site, &pack(&record)).await {
+            Ok(()) => self.stored = record,
+            Err(error) if error.is_forbidden() => self.denied = Some(error),
+            Err(error) if error.is_conflict() => {
+                let fault = Fault::new(
+                    FaultClass::Safeguard,
+                    "Another run changed the release's record during this one",
+                );
+                return Err(fault.advise("Deploy again when it has ended."));
+            }
+            Err(error) => return Err(failed_to("write the release's record", &error)),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn pack_manifests(revision: u64, manifests: &[&Value]) -> Packed {
+        Packed::new(format!("v{revision}"), pack(&manifests))
+    }
+
+    /// The record names a blob before it is stored, so that a killed run leaves no stray Secret.
+    pub(crate) async fn save_manifests(&self, site: &Site, packed: &Packed) -> Result<(), Error> {
+        if self.denied.is_some() {
+            Ok(())
+        } else {
+            self.write_blob(site, packed).await
+        }
+    }
+
+    pub(crate) async fn manifests(
+        &self,
+        site: &Site,
+        revision: &Revision,
+    ) -> Result<Vec<Value>, Fault> {
+        let packed = self.read_blob(site, &revision.manifests).await?;
+        packed.and_then(|packed| unpack(&packed)).ok_or_else(|| {
+            let message = format!(
+                "The manifests of revision {} are missing or damaged",
+                revision.number
+            );
+            Fault::new(FaultClass::Safeguard, message).advise("Deploy them from their files.")
+        })
+    }
+
+    /// Deletes a blob's Secrets. One that cannot be deleted costs only space.
+    pub(crate) async fn discard(&self, site: &Site, blob: &Blob) {
+        let deletions = part_names(site, blob).map(|name| async move {
+            let at = self.secrets.at(site.namespace(), &name);
+            match site.client.get(at, Shape::Metadata).await? {
+                Some(part) if part.labels()[RECORD_LABEL] == site.release.name.as_str() => {
+                    site.client.delete(at, part.uid()).await
+                }
+                _ => Ok(()),
+            }
+        });
+        if let Some(error) = join_all(deletions).await.into_iter().find_map(Result::err) {
+            site.session.warn(format!(
+                "An old part of the release's record could not be deleted: {error}"
+            ));
+        }
+    }
+
+    async fn write_head(&mut self, site: &Site, bytes: &[u8]) -> Result<(), Error> {
+        let mut data = json!({"format": BASE64_STANDARD.encode(FORMAT.to_string())});
+        let mut overflow = None;
+        if bytes.len() <= PART_SIZE {
+            data["record"] = BASE64_STANDARD.encode(bytes).into();
+        } else {
+            let first_in_use = self.overflow.as_ref().is_some_and(|blob| blob.name == "a");
+            let packed = Packed::new(
+                if first_in_use { "b" } else { "a" }.to_owned(),
+                bytes.to_vec(),
+            );
+            self.write_blob(site, &packed).await?;
+            data["overflow"] = BASE64_STANDARD
+                .encode(json!(packed.blob).to_string())
+                .into();
+            overflow = Some(packed.blob);
+        }
+        let name = site.release.stored_name();
+        let mut head = secret(site, &name, data);
+        let at = self.secrets.at(site.namespace(), &name);
+        let written = match &self.head {
+            Some(metadata) => {
+                head["metadata"] = metadata.clone();
+                site.client
+                    .replace(at, &head, Mode::Real, Shape::Metadata)
+                    .await
+            }
+            None => {
+                site.client
+                    .create(at, &head, Mode::Real, Shape::Metadata)
+                    .await
+            }
+        };
+        let mut written = match written {
+            // The conflict may be with an attempt of ours whose answer was lost.
+            Err(error) if error.is_conflict() => {
+                let current = self.read(site, &name).await?;
+                current
+                    .filter(|current| current["data"] == head["data"])
+                    .ok_or(error)?
+            }
+            written => written?.object,
+        };
+        object::remove(&mut written, &["metadata", "managedFields"]);
+        self.head = object::remove(&mut written, &["metadata"]);
+        if let Some(replaced) = std::mem::replace(&mut self.overflow, overflow) {
+            self.discard(site, &replaced).await;
+        }
+        Ok(())
+    }
+
+    async fn write_blob(&self, site: &Site, packed: &Packed) -> Result<(), Error> {
+        let writes = part_names(site, &packed.blob)
+            .zip(packed.bytes.chunks(PART_SIZE))
+            .map(|(name, bytes)| async move {
+                let part = secret(site, &name, json!({"part": BASE64_STANDARD.encode(bytes)}));
+                let at = self.secrets.at(site.namespace(), &name);
+                match site
+                    .client
+                    .create(at, &part, Mode::Real, Shape::Metadata)
+                    .await
+                {
+                    // A Secret's type cannot change, so this overwrites only a part that a killed run left.
+                    Err(error) if error.is_conflict() => {
+                        site.client
+                            .replace(at, &part, Mode::Real, Shape::Metadata)
+                            .await
+                    }
+                    written => written,
+                }
+            });
+        try_join_all(writes).await.map(drop)
+    }
+
+    /// `None` if a part is missing or changed.
+    async fn read_blob(&self, site: &Site, blob: &Blob) -> Result<Option<Vec<u8>>, Fault> {
+        let mut bytes = Vec::new();
+        for name in part_names(site, blob) {
+            let part = self
+                .read(site, &name)
+                .await
+                .map_err(|error| failed_to("read the release's record", &error))?;
+            let Some(part) = part.and_then(|part| entry(&part, "part")) else {
+                return Ok(None);
+            };
+            bytes.extend(part);
+        }
+        Ok(Some(bytes).filter(|bytes| digest::of_bytes(bytes) == blob.digest))
+    }
+
+    async fn read(&self, site: &Site, name: &str) -> Result<Option<Value>, Error> {
+        site.client
+            .get(self.secrets.at(site.namespace(), name), Shape::Lean)
+            .await
+    }
+}
+
+impl Packed {
+    fn new(name: String, bytes: Vec<u8>) -> Self {
+        Self {
+            blob: Blob {
+                name,
+                parts: bytes.len().div_ceil(PART_SIZE),
+                digest: digest::of_bytes(&bytes),
+            },
+            bytes,
+        }
+    }
+}
+
+fn part_names(site: &Site, blob: &Blob) -> impl Iterator<Item = String> + use<> {
+    let stem = format!("{}.{}", site.release.stored_name(), blob.name);
+    (0..blob.parts).map(move |index| format!("{stem}.{index}"))
+}
+
+fn secret(site: &Site, name: &str, data: Value) -> Value {
+    let metadata = json!({"name": name, "labels": {RECORD_LABEL: site.release.name}});
+    json!({"apiVersion": "v1", "kind": "Secret", "type": SECRET_TYPE, "metadata": metadata, "data": data})
+}
+
+fn entry(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
+}
+
+fn damaged(name: &str) -> Fault {
+    Fault::new(FaultClass::Safeguard, format!("The release's record, Secret {name}, is damaged"))
+        .advise("Restore it, or delete it to start the release's history afresh; objects that have left the set will then not be pruned.")
+}
+
+fn pack(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut encoder = BufWriter::new(flate2::write::GzEncoder::new(
+        &mut bytes,
+        Compression::fast(),
+    ));
+    // Neither these types nor a write to memory can fail. Dropping the encoder ends the stream.
+    let _ = serde_json::to_writer(&mut encoder, value);
+    drop(encoder);
+    bytes
+}
+
+fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
+    let mut json = Vec::new();
+    flate2::bufread::GzDecoder::new(packed)
+        .take(LARGEST_UNPACKED)
+        .read_to_end(&mut json)
+        .ok()?;
+    serde_json::from_slice(&json).ok()
+}

@@ -1,0 +1,184 @@
+//! Fetches the events and logs that explain why an object did not pass.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::{join, join_all};
+use jiff::Timestamp;
+use moorline_api::{Client, Freshness, LogRequest, Resource, Scope, Shape};
+use moorline_verdict::{EventSource, LogSource, Outcome, Verdict};
+use serde_json::Value;
+
+use super::Tracker;
+use crate::object::Object;
+use crate::site::Site;
+use crate::{ClusterEvent, Diagnostics, LogTail, ObjectReport};
+
+/// The verdict is in, so its explanation is not worth a long wait.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// No report shows more than this many objects in full.
+const EXPLAINED_OBJECTS: usize = 50;
+const ROUTINE_EVENTS: [&str; 6] = [
+    "Started",
+    "Created",
+    "SuccessfulCreate",
+    "Scheduled",
+    "Pulling",
+    "Pulled",
+];
+/// Event times are cut to seconds, and come from other machines' clocks.
+const EVENT_MARGIN: Duration = Duration::from_secs(5);
+
+pub(crate) async fn attach_evidence(
+    site: &Site,
+    diagnostics: &Diagnostics,
+    tracker: &Tracker,
+    objects: &mut [ObjectReport],
+) {
+    let client = &site.client.impatient(PATIENCE);
+    let mut troubled: Vec<&mut ObjectReport> = objects
+        .iter_mut()
+        .filter(|object| needs_explaining(object))
+        .collect();
+    troubled.sort_by_key(|object| {
+        object
+            .verdict
+            .as_ref()
+            .map(|verdict| verdict.outcome != Outcome::Failed)
+    });
+    let fetches = troubled
+        .into_iter()
+        .take(EXPLAINED_OBJECTS)
+        .map(|object| async move {
+            let Some(verdict) = &object.verdict else {
+                return;
+            };
+            let since = client
+                .server_time()
+                .checked_sub(tracker.age(&object.id) + EVENT_MARGIN)
+                .unwrap_or(Timestamp::MIN);
+            let event_sources = verdict
+                .evidence
+                .events
+                .iter()
+                .filter(|_| diagnostics.events);
+            let events = join_all(event_sources.map(|source| events(site, client, source, since)));
+            let logs = join_all(diagnostics.log_lines.iter().flat_map(|lines| {
+                log_sources(verdict).map(|source| tail(site, client, source, *lines))
+            }));
+            let (events, logs) = join(events, logs).await;
+            (object.events, object.logs) = (events.into_iter().flatten().collect(), logs);
+        });
+    let _ = tokio::time::timeout(PATIENCE * 2, join_all(fetches)).await;
+}
+
+fn needs_explaining(object: &ObjectReport) -> bool {
+    object
+        .verdict
+        .as_ref()
+        .is_some_and(|verdict| match verdict.outcome {
+            Outcome::Failed | Outcome::TimedOut => true,
+            Outcome::Waiting => object.cut_off.is_some() || !verdict.problems.is_empty(),
+            Outcome::Passed | Outcome::Unverified => false,
+        })
+}
+
+fn log_sources(verdict: &Verdict) -> impl Iterator<Item = &LogSource> {
+    let mut seen = BTreeSet::new();
+    let of_problems = verdict
+        .problems
+        .iter()
+        .filter_map(|problem| problem.log.as_ref());
+    of_problems
+        .chain(&verdict.evidence.logs)
+        .filter(move |source| seen.insert(*source))
+}
+
+async fn events(
+    site: &Site,
+    client: &Client,
+    source: &EventSource,
+    since: Timestamp,
+) -> Vec<ClusterEvent> {
+    // Events about cluster-scoped objects go to `default`.
+    let namespace = source.id.namespace.as_deref().unwrap_or("default");
+    let scope = Scope {
+        fields: format!("involvedObject.uid={}", source.uid),
+        ..Scope::all(&Resource::builtin("Event"), namespace, Shape::Lean)
+    };
+    let mut events = match client.list(&scope, Freshness::Current).await {
+        Ok(listing) => listing.items,
+        Err(error) => {
+            site.session
+                .warn(format!("Events could not be read: {error}"));
+            Vec::new()
+        }
+    };
+    events.retain(|event| {
+        !ROUTINE_EVENTS.contains(&event["reason"].text())
+            && last_seen(event).is_none_or(|seen| seen >= since)
+    });
+    events.sort_by_key(last_seen);
+    let event = |event: &Value| ClusterEvent {
+        about: source.id.clone(),
+        warning: event["type"] == "Warning",
+        reason: event["reason"].text().to_owned(),
+        message: site.session.masked(event["message"].text().to_owned()),
+        count: [
+            &event["count"],
+            &event["series"]["count"],
+            &event["deprecatedCount"],
+        ]
+        .into_iter()
+        .find_map(Value::as_i64)
+        .unwrap_or(1),
+    };
+    events.iter().map(event).collect()
+}
+
+fn last_seen(event: &Value) -> Option<Timestamp> {
+    let times = [
+        &event["lastTimestamp"],
+        &event["series"]["lastObservedTime"],
+        &event["deprecatedLastTimestamp"],
+        &event["eventTime"],
+    ];
+    times
+        .into_iter()
+        .find_map(|time| time.as_str()?.parse().ok())
+}
+
+/// The container may have restarted since it was judged, which moves the crashed run's log from
+/// "present" to "previous" or out of reach. So the other run is tried when the named one is empty.
+async fn tail(site: &Site, client: &Client, source: &LogSource, count: usize) -> LogTail {
+    let read = |previous: bool| async move {
+        let request = LogRequest {
+            namespace: site.namespace(),
+            pod: &source.pod,
+            container: &source.container,
+            previous,
+            tail: Some(count),
+        };
+        let mut lines = Vec::new();
+        let result = client
+            .read_log(request, |line| lines.push(site.session.masked(line)))
+            .await;
+        // The kubelet says this with status 200.
+        lines.retain(|line| !line.starts_with("unable to retrieve container logs for "));
+        result
+            .map(|()| lines)
+            .map_err(|error| site.session.masked(error.to_string()))
+    };
+    let has_lines =
+        |lines: &Result<Vec<String>, String>| lines.as_ref().is_ok_and(|lines| !lines.is_empty());
+    let mut lines = read(source.previous).await;
+    if !has_lines(&lines) {
+        lines = Some(read(!source.previous).await)
+            .filter(has_lines)
+            .unwrap_or(lines);
+    }
+    LogTail {
+        source: source.clone(),
+        lines,
+    }
+}

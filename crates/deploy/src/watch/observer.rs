@@ -1,0 +1,334 @@
+//! Answers the judges' queries from lists and watches, opening them as they are asked for.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use moorline_api::{Change, Client, Error, Freshness, Listing, Scope, Shape};
+use moorline_verdict::{Filter, Found, GroupKind, ObjectId, Query, Unknown};
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::cover::{self, Cover};
+use super::feed::{Changes, Feed};
+use super::shape_of;
+use crate::catalog::kind_of;
+use crate::site::{ByName, Site};
+
+pub(crate) struct Observer {
+    site: Site,
+    sources: RefCell<BTreeMap<GroupKind, Vec<Arc<Source>>>>,
+    /// The replies to our writes, which stand in until a watch has caught up with them.
+    written: RefCell<HashMap<ObjectId, (Arc<Value>, Instant)>>,
+    /// Queries that no source answers yet.
+    wanted: RefCell<BTreeSet<Query>>,
+    /// Until this is set, lists are not followed by watches: a converged set needs none.
+    watching: watch::Sender<bool>,
+    changed: Arc<Notify>,
+    tasks: RefCell<JoinSet<()>>,
+}
+
+struct Source {
+    cover: Cover,
+    feed: Mutex<Feed>,
+    relist: Notify,
+    changed: Arc<Notify>,
+}
+
+/// What has changed, by kind.
+pub(super) struct Changed(BTreeMap<GroupKind, Vec<Changes>>);
+
+const DISCOVERY_RETRY: Duration = Duration::from_secs(2);
+
+impl Observer {
+    pub(crate) fn new(site: &Site) -> Self {
+        Self {
+            site: site.clone(),
+            sources: RefCell::default(),
+            written: RefCell::default(),
+            wanted: RefCell::default(),
+            watching: watch::Sender::new(false),
+            changed: Arc::default(),
+            tasks: RefCell::default(),
+        }
+    }
+
+    /// Lists the release's objects of a kind, and keeps following them. A user who may not list them
+    /// gets none, and reads by name.
+    pub(crate) async fn list_own(&self, scope: Scope) -> Result<ByName, Error> {
+        let asked = Instant::now();
+        let change = match self.site.client.list(&scope, Freshness::Current).await {
+            Ok(listing) => Change::Listed { listing, asked },
+            Err(error) if error.is_forbidden() => Change::Failing(error),
+            Err(error) => return Err(error),
+        };
+        let source = self.add(kind_of(&scope.resource), Cover::Own);
+        source.apply(change);
+        let objects = source.feed().objects().clone();
+        self.tasks.borrow_mut().spawn(source.run(
+            self.site.client.clone(),
+            scope,
+            self.watching.subscribe(),
+        ));
+        Ok(objects)
+    }
+
+    /// For a kind that the server does not serve yet: it is listed when it is first asked about.
+    pub(crate) fn expect_own(&self, scope: Scope) {
+        let source = self.add(kind_of(&scope.resource), Cover::Own);
+        let (client, watching) = (self.site.client.clone(), self.watching.subscribe());
+        self.tasks.borrow_mut().spawn(async move {
+            source.relist.notified().await;
+            source.list(&client, &scope).await;
+            source.run(client, scope, watching).await;
+        });
+    }
+
+    pub(super) fn note_written(&self, id: &ObjectId, object: &Arc<Value>) {
+        self.written
+            .borrow_mut()
+            .insert(id.clone(), (object.clone(), Instant::now()));
+    }
+
+    pub(super) fn find(&self, query: &Query) -> Found {
+        let written = self.written_for(query);
+        let Some(source) = self.source_for(query, written.as_ref()) else {
+            self.wanted.borrow_mut().insert(query.clone());
+            return Err(Unknown::Loading);
+        };
+        let mut feed = source.feed();
+        match (feed.find(&query.filter), written) {
+            (Ok(_), Some((object, at))) if feed.is_behind(&object, at) => Ok(vec![object]),
+            // The reply to the write is all the proof that such a kind needs.
+            (Err(Unknown::Forbidden(_)), Some((object, _)))
+                if shape_of(&query.kind) == Shape::Metadata =>
+            {
+                Ok(vec![object])
+            }
+            (Err(Unknown::Loading), _) => {
+                source.ask_for_list(&mut feed);
+                Err(Unknown::Loading)
+            }
+            (found, _) => found,
+        }
+    }
+
+    /// Opens what the queries since the last call need.
+    pub(super) fn open_wanted(&self) {
+        let wanted = self.wanted.take();
+        let mut by_kind: BTreeMap<&GroupKind, Vec<&Filter>> = BTreeMap::new();
+        for query in &wanted {
+            by_kind.entry(&query.kind).or_default().push(&query.filter);
+        }
+        for (kind, filters) in by_kind {
+            let open = self.sources.borrow().get(kind).cloned().unwrap_or_default();
+            let may_list = !open.iter().any(|source| source.feed().is_forbidden());
+            let covers: Vec<&Cover> = open.iter().map(|source| &source.cover).collect();
+            cover::choose(&filters, &covers, may_list)
+                .into_iter()
+                .for_each(|cover| self.open(kind, cover));
+        }
+    }
+
+    /// Lists again whatever answers these queries and was not listed since `moment`, and says whether
+    /// all of it now has been. A stalled watch looks like a quiet one, so no verdict rests on one alone.
+    pub(super) fn confirm<'a>(
+        &self,
+        queries: impl Iterator<Item = &'a Query>,
+        moment: Instant,
+    ) -> bool {
+        let mut confirmed = true;
+        for source in
+            queries.filter_map(|query| self.source_for(query, self.written_for(query).as_ref()))
+        {
+            let mut feed = source.feed();
+            if !feed.is_failing() && !feed.was_listed_since(moment) {
+                source.ask_for_list(&mut feed);
+                confirmed = false;
+            }
+        }
+        confirmed
+    }
+
+    pub(super) fn is_listing(&self) -> bool {
+        self.sources
+            .borrow()
+            .values()
+            .flatten()
+            .any(|source| source.feed().listing)
+    }
+
+    pub(super) fn start_watching(&self) {
+        self.watching
+            .send_if_modified(|watching| !std::mem::replace(watching, true));
+    }
+
+    pub(super) async fn change(&self) {
+        self.changed.notified().await;
+    }
+
+    pub(super) fn take_changes(&self) -> Changed {
+        let sources = self.sources.borrow();
+        let by_kind = sources.iter().filter_map(|(kind, sources)| {
+            let changes = sources
+                .iter()
+                .map(|source| std::mem::take(&mut source.feed().changes));
+            let changes: Vec<Changes> = changes.filter(|changes| !changes.is_empty()).collect();
+            (!changes.is_empty()).then(|| (kind.clone(), changes))
+        });
+        Changed(by_kind.collect())
+    }
+
+    fn written_for(&self, query: &Query) -> Option<(Arc<Value>, Instant)> {
+        let Filter::Name(name) = &query.filter else {
+            return None;
+        };
+        let id = ObjectId {
+            kind: query.kind.clone(),
+            name: name.clone(),
+            namespace: query.namespace.clone(),
+        };
+        self.written.borrow().get(&id).cloned()
+    }
+
+    fn source_for(
+        &self,
+        query: &Query,
+        written: Option<&(Arc<Value>, Instant)>,
+    ) -> Option<Arc<Source>> {
+        let sources = self.sources.borrow();
+        let answers = |source: &&Arc<Source>| {
+            let feed = source.feed();
+            match (&source.cover, &query.filter) {
+                // An object that is missing here may have lost only its label, so it is sought by name.
+                (Cover::Own, Filter::Name(_)) => match feed.find(&query.filter) {
+                    Ok(found) => {
+                        !found.is_empty()
+                            || written.is_some_and(|(object, at)| feed.is_behind(object, *at))
+                    }
+                    Err(Unknown::Forbidden(_)) => {
+                        written.is_some() && shape_of(&query.kind) == Shape::Metadata
+                    }
+                    Err(_) => true,
+                },
+                (Cover::AnyName, _) if feed.is_forbidden() => false,
+                (cover, filter) => cover.answers(filter),
+            }
+        };
+        sources.get(&query.kind)?.iter().find(answers).cloned()
+    }
+
+    fn add(&self, kind: GroupKind, cover: Cover) -> Arc<Source> {
+        let source = Arc::new(Source {
+            cover,
+            feed: Mutex::default(),
+            relist: Notify::new(),
+            changed: self.changed.clone(),
+        });
+        self.sources
+            .borrow_mut()
+            .entry(kind)
+            .or_default()
+            .push(source.clone());
+        source
+    }
+
+    fn open(&self, kind: &GroupKind, cover: Cover) {
+        let source = self.add(kind.clone(), cover);
+        source.feed().listing = true;
+        let (site, kind, watching) = (self.site.clone(), kind.clone(), self.watching.subscribe());
+        self.tasks.borrow_mut().spawn(async move {
+            let resource = loop {
+                match site.catalog.find(&kind).await {
+                    Ok(Some(resource)) => break resource,
+                    Ok(None) => source.apply(Change::Listed {
+                        listing: Listing::default(),
+                        asked: Instant::now(),
+                    }),
+                    Err(error) => source.apply(Change::Failing(error)),
+                }
+                tokio::time::sleep(DISCOVERY_RETRY).await;
+            };
+            let mut scope = Scope {
+                labels: source.cover.label_selector(),
+                ..site.scope(&resource, Shape::Lean)
+            };
+            match &source.cover {
+                Cover::Name(name) => {
+                    (scope.name, scope.shape) = (Some(name.clone()), shape_of(&kind))
+                }
+                Cover::AnyName => scope.shape = shape_of(&kind),
+                _ if kind.is("", "Event") => "type=Warning".clone_into(&mut scope.fields),
+                _ => {}
+            }
+            source.list(&site.client, &scope).await;
+            source.run(site.client, scope, watching).await;
+        });
+    }
+}
+
+impl Source {
+    /// Follows the feed from its first list on.
+    async fn run(
+        self: Arc<Self>,
+        client: Client,
+        scope: Scope,
+        mut watching: watch::Receiver<bool>,
+    ) {
+        while !self.feed().is_forbidden() {
+            let follow = async {
+                let _ = watching.wait_for(|watching| *watching).await;
+                let version = self.feed().resume_version();
+                client
+                    .follow(&scope, version, |change| self.apply(change))
+                    .await;
+            };
+            tokio::select! {
+                () = follow => {}
+                () = self.relist.notified() => self.list(&client, &scope).await,
+            }
+        }
+    }
+
+    async fn list(&self, client: &Client, scope: &Scope) {
+        // An object is judged from a current list. What belongs to it only has to agree with that, and
+        // may come from the server's cache, which is far cheaper among other people's pods.
+        let freshness = match self.cover {
+            Cover::Label(..) | Cover::All => Freshness::Cached,
+            Cover::Own | Cover::Name(_) | Cover::AnyName => Freshness::Current,
+        };
+        let asked = Instant::now();
+        self.apply(
+            client
+                .list(scope, freshness)
+                .await
+                .map_or_else(Change::Failing, |listing| Change::Listed { listing, asked }),
+        );
+    }
+
+    fn ask_for_list(&self, feed: &mut Feed) {
+        if !std::mem::replace(&mut feed.listing, true) {
+            self.relist.notify_one();
+        }
+    }
+
+    fn apply(&self, change: Change) {
+        self.feed().apply(change);
+        self.changed.notify_one();
+    }
+
+    fn feed(&self) -> MutexGuard<'_, Feed> {
+        self.feed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Changed {
+    pub(super) fn affects(&self, query: &Query) -> bool {
+        self.0
+            .get(&query.kind)
+            .is_some_and(|changes| changes.iter().any(|changes| changes.affect(&query.filter)))
+    }
+}

@@ -1,0 +1,408 @@
+//! Judges a set of objects as the cluster changes, until all have a verdict at the same moment.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_verdict::{
+    Cluster, FailOn, Filter, Found, Judge, Now, ObjectId, Outcome, Policy, Query, Subject, Verdict,
+};
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::Observer;
+use crate::set::Declared;
+use crate::site::Site;
+use crate::{Event, ObjectReport, RunOutcome, Step, kinds};
+
+pub(crate) struct Tracker {
+    site: Site,
+    policy: Policy,
+    observer: Observer,
+    started: Instant,
+    watched: BTreeMap<ObjectId, Watched>,
+}
+
+/// How long [`Tracker::settle`] goes on.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// Until every object has a verdict, or for this long.
+    Verdicts(Option<Duration>),
+    /// The same, and a pass must be confirmed by fresh lists.
+    Confirmed(Option<Duration>),
+    /// Only until everything has been read once.
+    OneLook,
+}
+
+struct Watched {
+    /// `None` once the verdict is final.
+    judge: Option<Judge>,
+    verdict: Option<Verdict>,
+    /// What the verdict rests on.
+    queries: Vec<Query>,
+    since: Instant,
+    elapsed: Duration,
+    /// Set while a failure that time alone brought waits for fresh lists, made since this moment.
+    doubted: Option<Instant>,
+    cut_off: Option<Duration>,
+    follower: Option<watch::Sender<Option<Arc<Value>>>>,
+}
+
+/// Records what a judge asks, to know when to call it again.
+struct View<'a> {
+    observer: &'a Observer,
+    queries: RefCell<Vec<Query>>,
+}
+
+/// A list that was answered this recently needs no confirmation.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+/// After a failure, the time in which others with the same cause can join the report.
+const LINGER: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_millis(200);
+
+impl Tracker {
+    pub(crate) fn new(site: &Site, policy: &Policy, observer: Observer) -> Self {
+        Self {
+            site: site.clone(),
+            policy: policy.clone(),
+            observer,
+            started: Instant::now(),
+            watched: BTreeMap::new(),
+        }
+    }
+
+    /// Starts an object's clock.
+    pub(crate) fn watch(&mut self, subject: Subject) {
+        self.observer.note_written(&subject.id, &subject.written);
+        let id = subject.id.clone();
+        let judge = Judge::new(subject, &self.policy, self.started.elapsed());
+        self.watched.insert(
+            id,
+            Watched {
+                judge: Some(judge),
+                ..Watched::new()
+            },
+        );
+    }
+
+    /// Gives an object a verdict that rests on nothing in the cluster.
+    pub(crate) fn decree(&mut self, id: &ObjectId, verdict: Verdict) {
+        let mut watched = Watched::new();
+        watched.conclude(id, verdict, &self.site);
+        self.watched.insert(id.clone(), watched);
+    }
+
+    /// The states of a watched object, as they are judged.
+    pub(super) fn follow(&mut self, id: &ObjectId) -> watch::Receiver<Option<Arc<Value>>> {
+        let (sender, receiver) = watch::channel(None);
+        if let Some(watched) = self.watched.get_mut(id) {
+            watched.follower = Some(sender);
+        }
+        receiver
+    }
+
+    pub(crate) async fn settle(&mut self, wait: Wait) {
+        let limit = match wait {
+            Wait::Verdicts(limit) | Wait::Confirmed(limit) => limit,
+            Wait::OneLook => None,
+        };
+        let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let (mut failed_at, mut settled_at) = (None, None);
+        loop {
+            let began = Instant::now();
+            if let Some((limit, _)) = limit
+                .zip(deadline)
+                .filter(|(_, deadline)| *deadline <= began)
+            {
+                return self.cut_off(limit, settled_at.is_some());
+            }
+            self.judge_round();
+            let failed = self.outcomes().any(|outcome| outcome == Outcome::Failed);
+            if failed && self.policy.fail_on == FailOn::Any {
+                failed_at.get_or_insert(began);
+            }
+            let give_up_at = failed_at.map(|at| at + LINGER);
+            let waiting = self.outcomes().any(|outcome| outcome == Outcome::Waiting);
+            settled_at = if waiting {
+                None
+            } else {
+                settled_at.or(Some(began))
+            };
+            let done = match (wait, settled_at) {
+                (Wait::OneLook, _) => !self.observer.is_listing(),
+                (Wait::Confirmed(_), Some(at)) if !self.has_setback() => self.confirm(at),
+                (_, Some(_)) => true,
+                (_, None) => give_up_at.is_some_and(|at| at <= began),
+            };
+            if done {
+                return;
+            }
+            if waiting && (!self.observer.is_listing() || self.started.elapsed() > FRESH_FOR) {
+                self.observer.start_watching();
+            }
+            // Resting in proportion lets changes gather, which bounds the judges' share of the CPU.
+            let rest = (began.elapsed() * 2).min(LONGEST_REST);
+            if rest > Duration::from_millis(5) && !self.observer.is_listing() {
+                tokio::time::sleep(rest).await;
+            }
+            let wake_at = [deadline, give_up_at, self.next_recheck()]
+                .into_iter()
+                .flatten()
+                .min();
+            match wake_at {
+                Some(at) => drop(tokio::time::timeout_at(at, self.observer.change()).await),
+                None => self.observer.change().await,
+            }
+        }
+    }
+
+    /// Ends the wait for the objects that have no verdict, or with `unconfirmed` for all that passed.
+    pub(crate) fn cut_off(&mut self, limit: Duration, unconfirmed: bool) {
+        for watched in self
+            .watched
+            .values_mut()
+            .filter(|watched| watched.judge.is_some())
+        {
+            if let Some(verdict) = watched.verdict.as_mut().filter(|_| unconfirmed) {
+                verdict.outcome = Outcome::Waiting;
+                "passed, but the server did not answer when that was to be confirmed"
+                    .clone_into(&mut verdict.summary);
+            }
+            if watched.outcome() == Outcome::Waiting {
+                (watched.cut_off, watched.elapsed, watched.judge) =
+                    (Some(limit), watched.since.elapsed(), None);
+            }
+        }
+    }
+
+    /// What the verdicts add up to. An object that is still waiting counts as failed.
+    pub(crate) fn outcome(&self, strict: bool) -> RunOutcome {
+        let worst = self
+            .watched
+            .values()
+            .map(|watched| match watched.outcome() {
+                Outcome::Passed => (0, RunOutcome::Verified),
+                Outcome::Unverified if !strict => (1, RunOutcome::Unverified),
+                Outcome::TimedOut => (2, RunOutcome::TimedOut),
+                Outcome::Waiting if watched.cut_off.is_some() => (2, RunOutcome::TimedOut),
+                Outcome::Waiting | Outcome::Unverified | Outcome::Failed => (3, RunOutcome::Failed),
+            });
+        worst
+            .max_by_key(|(rank, _)| *rank)
+            .map_or(RunOutcome::Verified, |(_, outcome)| outcome)
+    }
+
+    pub(crate) fn outcome_of(&self, id: &ObjectId) -> Option<Outcome> {
+        self.watched.get(id).map(Watched::outcome)
+    }
+
+    pub(crate) fn fill(&self, report: &mut ObjectReport) {
+        if let Some(watched) = self.watched.get(&report.id) {
+            report.verdict.clone_from(&watched.verdict);
+            (report.cut_off, report.elapsed) = (watched.cut_off, watched.elapsed);
+        }
+    }
+
+    /// How long ago the object was written.
+    pub(super) fn age(&self, id: &ObjectId) -> Duration {
+        self.watched
+            .get(id)
+            .map_or(self.started, |watched| watched.since)
+            .elapsed()
+    }
+
+    /// Each object's status before it is written.
+    pub(crate) async fn statuses_before<'a>(
+        &self,
+        objects: impl Iterator<Item = (&'a Declared, bool)> + Clone,
+    ) -> Vec<(ObjectId, String)> {
+        loop {
+            let statuses = objects.clone().map(|(object, exists)| {
+                let (id, crd) = (&object.id, object.served.crd.as_ref());
+                let view = View {
+                    observer: &self.observer,
+                    queries: RefCell::default(),
+                };
+                let cluster: &dyn Cluster = if exists { &view } else { &Nothing };
+                let status = moorline_verdict::status_before(
+                    id,
+                    &object.manifest,
+                    crd,
+                    kinds::is_custom(&id.kind.group),
+                    cluster,
+                );
+                Some((id.clone(), self.site.session.masked(status?)))
+            });
+            // All are asked before any is waited for, so that their lists go out together.
+            let statuses: Vec<_> = statuses.collect();
+            self.observer.open_wanted();
+            if !self.observer.is_listing() || statuses.iter().all(Option::is_some) {
+                return statuses.into_iter().flatten().collect();
+            }
+            self.observer.change().await;
+        }
+    }
+
+    fn judge_round(&mut self) {
+        let (began, changes) = (Instant::now(), self.observer.take_changes());
+        let now = Now {
+            elapsed: self.started.elapsed(),
+            server: self.site.client.server_time(),
+        };
+        let mut any_change = false;
+        for (id, watched) in &mut self.watched {
+            let Some(judge) = &mut watched.judge else {
+                continue;
+            };
+            let prompted = watched.verdict.is_none()
+                || watched.queries.iter().any(|query| changes.affects(query));
+            let due = watched
+                .verdict
+                .as_ref()
+                .and_then(|verdict| verdict.recheck_at)
+                .is_some_and(|at| at <= now.elapsed);
+            if !prompted && !due && watched.doubted.is_none() {
+                continue;
+            }
+            let view = View {
+                observer: &self.observer,
+                queries: RefCell::default(),
+            };
+            let verdict = judge.judge(&view, now);
+            watched.queries = view.queries.take();
+            if let Some(follower) = &watched.follower {
+                let own = Query {
+                    kind: id.kind.clone(),
+                    namespace: id.namespace.clone(),
+                    filter: Filter::Name(id.name.clone()),
+                };
+                self.observer
+                    .find(&own)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|object| drop(follower.send_replace(Some(object))));
+            }
+            let is_final = matches!(verdict.outcome, Outcome::Failed | Outcome::TimedOut);
+            let moment = watched
+                .doubted
+                .take()
+                .or((!prompted).then(|| fresh_since(began)));
+            watched.doubted = moment.filter(|moment| {
+                is_final && !self.observer.confirm(watched.queries.iter(), *moment)
+            });
+            if watched.doubted.is_none() {
+                any_change |= watched.conclude(id, verdict, &self.site);
+            }
+        }
+        self.observer.open_wanted();
+        if any_change {
+            self.site.session.emit(Event::Timed {
+                step: Step::Sync,
+                duration: began.elapsed(),
+                failed: false,
+            });
+        }
+    }
+
+    fn confirm(&self, settled_at: Instant) -> bool {
+        self.observer.confirm(
+            self.watched.values().flat_map(|watched| &watched.queries),
+            fresh_since(settled_at),
+        )
+    }
+
+    fn has_setback(&self) -> bool {
+        !self.outcome(false).is_success()
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        self.watched
+            .values()
+            .filter(|watched| watched.cut_off.is_none())
+            .map(Watched::outcome)
+    }
+
+    fn next_recheck(&self) -> Option<Instant> {
+        let open = self
+            .watched
+            .values()
+            .filter(|watched| watched.judge.is_some() && watched.doubted.is_none());
+        open.filter_map(|watched| {
+            self.started
+                .checked_add(watched.verdict.as_ref()?.recheck_at?)
+        })
+        .min()
+    }
+}
+
+impl Watched {
+    fn new() -> Self {
+        Self {
+            judge: None,
+            verdict: None,
+            queries: Vec::new(),
+            since: Instant::now(),
+            elapsed: Duration::ZERO,
+            doubted: None,
+            cut_off: None,
+            follower: None,
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        self.verdict
+            .as_ref()
+            .filter(|_| self.doubted.is_none())
+            .map_or(Outcome::Waiting, |verdict| verdict.outcome)
+    }
+
+    /// Takes a new verdict, and says whether it tells anything new.
+    fn conclude(&mut self, id: &ObjectId, verdict: Verdict, site: &Site) -> bool {
+        let verdict = site.session.masked_verdict(verdict);
+        let earlier = self.verdict.take().map(|earlier| Verdict {
+            recheck_at: verdict.recheck_at,
+            ..earlier
+        });
+        if earlier
+            .as_ref()
+            .is_none_or(|earlier| earlier.outcome != verdict.outcome)
+        {
+            self.elapsed = self.since.elapsed();
+        }
+        if matches!(verdict.outcome, Outcome::Failed | Outcome::TimedOut) {
+            self.judge = None;
+        }
+        let is_news = earlier.as_ref() != Some(&verdict);
+        if is_news {
+            site.session.emit(Event::Judged {
+                id: id.clone(),
+                verdict: Box::new(verdict.clone()),
+                elapsed: self.since.elapsed(),
+            });
+        }
+        self.verdict = Some(verdict);
+        is_news
+    }
+}
+
+impl Cluster for View<'_> {
+    fn find(&self, query: &Query) -> Found {
+        self.queries.borrow_mut().push(query.clone());
+        self.observer.find(query)
+    }
+}
+
+/// The cluster as an object that was just found absent sees it.
+struct Nothing;
+
+impl Cluster for Nothing {
+    fn find(&self, _: &Query) -> Found {
+        Ok(Vec::new())
+    }
+}
+
+fn fresh_since(moment: Instant) -> Instant {
+    moment.checked_sub(FRESH_FOR).unwrap_or(moment)
+}
