@@ -1,3 +1,23 @@
-//! Deploys to Kubernetes and proves that it worked, or says why not.
+//! The `moorline` command: arguments in; terminal output, JSON, metrics and an exit code out.
 
-fn main() {}
+mod arguments;
+mod commands;
+mod environment;
+mod output;
+mod signals;
+
+use std::env;
+use std::process::ExitCode;
+
+use arguments::{Profile, Usage};
+
+fn main() -> ExitCode {
+    let argv: Vec<_> = env::args_os().collect();
+    let parsed = Profile::choose(&argv, env::var_os("MOORLINE_PROFILE").as_deref())
+        .map_err(Usage::bare)
+        .and_then(|profile| Ok((arguments::parse(profile, argv.into_iter().skip(1))?, profile)));
+    ExitCode::from(match parsed {
+        Ok((command, profile)) => commands::run(command, profile),
+        Err(usage) => commands::usage(usage),
+    })
+}

@@ -1,0 +1,305 @@
+//! The commands and their arguments. Doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::Profile;
+use super::flags::{
+    Applying, Files, Format, Judging, Log, Namespaced, Place, Pruning, Release, Reporting, State, Templating,
+    Verification,
+};
+
+/// Deploys to Kubernetes and proves that it worked, or says why not.
+#[derive(Debug, Parser)]
+#[command(args_override_self = true, max_term_width = 100, after_help = "\
+Every switch has a negative form: --no-prune is --prune=false.
+Exit codes: 0 success; 1 failure, refusal or usage error; 70 only timeouts; 130 or 143 interrupted.
+
+Example:
+  moorline plan shop-production -f deploy/
+  moorline deploy shop-production -f deploy/")]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// The table of defaults [env: MOORLINE_PROFILE]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Options")]
+    profile: Option<Profile>,
+    /// Print the version
+    #[arg(long, short = 'V')]
+    pub version: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Cluster(Box<ClusterCommand>),
+    /// Print ERB templates as YAML; prints nothing unless every file renders
+    #[command(after_help = "Example:
+  moorline render -f deploy/ --bindings environment=production --current-sha \"$REVISION\"")]
+    Render(Render),
+    /// Make keys for EJSON files, and encrypt or decrypt them
+    #[command(subcommand, arg_required_else_help = false)]
+    #[command(after_help = "Example:\n  moorline ejson encrypt deploy/secrets.ejson")]
+    Ejson(Ejson),
+    /// Print the version
+    #[command(after_help = "Example:\n  moorline version")]
+    Version,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ClusterCommand {
+    /// Apply manifests to a namespace, verify the rollout, and prune what left the set
+    #[command(after_help = "Example:
+  moorline deploy shop-production -f deploy/
+  moorline deploy shop-production my-context -f deploy/ --render --current-sha \"$REVISION\"")]
+    Deploy(Deploy),
+    /// Deploy cluster-scoped objects
+    #[command(after_help = "Example:
+  moorline global-deploy my-context -f cluster/ --selector team=platform")]
+    GlobalDeploy(GlobalDeploy),
+    /// Show what a deploy would change, and write nothing
+    #[command(after_help = "Example:
+  moorline plan shop-production -f deploy/ --output markdown > plan.md
+  moorline plan --global my-context -f cluster/ --detailed-exitcode")]
+    Plan(Plan),
+    /// Judge a release as it is now, and show its drift
+    #[command(after_help = "Example:\n  moorline status shop-production --strict")]
+    Status(Status),
+    /// List a release's revisions
+    #[command(after_help = "Example:\n  moorline history shop-production --release web")]
+    History(History),
+    /// Deploy an earlier revision of a release again
+    #[command(after_help = "Example:\n  moorline rollback shop-production --to 41")]
+    Rollback(Rollback),
+    /// Replace the pods of workloads, and verify the rollout
+    #[command(after_help = "Example:\n  moorline restart shop-production --deployments web jobs")]
+    Restart(Restart),
+    /// Run one pod from a PodTemplate in the cluster, and stream its logs
+    #[command(after_help = "Example:
+  moorline run shop-production --template task --env-vars DRY=1 -- rake db:migrate")]
+    Run(Run),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Deploy {
+    /// The namespace to deploy to
+    pub namespace: String,
+    /// The kubeconfig context [default: the current one, or in-cluster credentials]
+    pub context: Option<String>,
+    #[command(flatten)]
+    pub set: Set,
+    #[command(flatten)]
+    pub namespaced: Namespaced,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct GlobalDeploy {
+    /// The kubeconfig context [default: the current one, or in-cluster credentials]
+    pub context: Option<String>,
+    #[command(flatten)]
+    pub set: Set,
+    #[command(flatten)]
+    pub state: State,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+/// What `deploy`, `global-deploy` and `plan` share.
+#[derive(Debug, Args)]
+pub(crate) struct Set {
+    #[command(flatten)]
+    pub files: Files,
+    /// Render ERB templates in memory first; one error refuses the whole set
+    #[arg(long, help_heading = "Input")]
+    pub render: Option<bool>,
+    #[command(flatten)]
+    pub templating: Templating,
+    #[command(flatten)]
+    pub release: Release,
+    /// Leave out objects that do not match --selector, instead of refusing the set
+    #[arg(long, help_heading = "Release")]
+    pub selector_as_filter: Option<bool>,
+    /// After a failure, deploy the last good revision again; the exit code is still a failure
+    #[arg(long, help_heading = "Release")]
+    pub rollback_on_failure: Option<bool>,
+    #[command(flatten)]
+    pub applying: Applying,
+    #[command(flatten)]
+    pub verification: Verification,
+    #[command(flatten)]
+    pub pruning: Pruning,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Plan {
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub set: Set,
+    #[command(flatten)]
+    pub namespaced: Namespaced,
+    /// How the plan is printed on stdout
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    pub output: PlanFormat,
+    /// Exit with 2 if the deploy would change anything
+    #[arg(long, help_heading = "Output")]
+    pub detailed_exitcode: Option<bool>,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum PlanFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Status {
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub judging: Judging,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct History {
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub release: Release,
+    /// What is printed on stdout
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    pub output: Format,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Rollback {
+    #[command(flatten)]
+    pub place: Place,
+    /// The revision to go back to [default: the last good one before the present one]
+    #[arg(long, value_name = "N")]
+    pub to: Option<u64>,
+    #[command(flatten)]
+    pub release: Release,
+    #[command(flatten)]
+    pub applying: Applying,
+    #[command(flatten)]
+    pub verification: Verification,
+    #[command(flatten)]
+    pub pruning: Pruning,
+    #[command(flatten)]
+    pub namespaced: Namespaced,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Restart {
+    /// The workloads' namespace
+    pub namespace: String,
+    /// The kubeconfig context [default: the current one, or in-cluster credentials]
+    pub context: Option<String>,
+    /// Deployments to restart [default: workloads annotated shipit.shopify.io/restart]
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    pub deployments: Vec<String>,
+    /// StatefulSets to restart
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    pub statefulsets: Vec<String>,
+    /// DaemonSets to restart
+    #[arg(long, num_args = 1.., value_name = "NAME")]
+    pub daemonsets: Vec<String>,
+    /// Restart only the annotated workloads that have these labels
+    #[arg(long, value_name = "KEY=VALUE,...")]
+    pub selector: Option<String>,
+    #[command(flatten)]
+    pub verification: Verification,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    /// The namespace of the PodTemplate and of the pod
+    pub namespace: String,
+    /// The kubeconfig context [default: the current one, or in-cluster credentials]
+    pub context: Option<String>,
+    /// The name of a PodTemplate that has a container called task-runner
+    #[arg(long, short = 'f', value_name = "NAME")]
+    pub template: String,
+    /// Replaces the container's command
+    #[arg(long, num_args = 1.., value_name = "WORD")]
+    pub command: Vec<String>,
+    /// Replaces the container's args; split on whitespace, with no quoting
+    #[arg(long, value_name = "TEXT")]
+    pub arguments: Option<String>,
+    /// Added to the container's environment
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    pub env_vars: Option<String>,
+    /// Like --command, but its words may start with a dash
+    #[arg(last = true, conflicts_with = "command", value_name = "COMMAND")]
+    pub trailing_command: Vec<String>,
+    #[command(flatten)]
+    pub verification: Verification,
+    #[command(flatten)]
+    pub reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Render {
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub templating: Templating,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Ejson {
+    /// Make a key pair
+    #[command(after_help = "Example:\n  moorline ejson keygen --write --keydir ~/.ejson/keys")]
+    Keygen {
+        /// Save the private key in the key folder, and print only the public key
+        #[arg(long, short)]
+        write: Option<bool>,
+        #[command(flatten)]
+        keys: KeyFolder,
+    },
+    /// Encrypt the plaintext values of files, in place
+    #[command(after_help = "Example:\n  moorline ejson encrypt deploy/secrets.ejson")]
+    Encrypt {
+        /// EJSON files, each with its _public_key
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Print a file with its values decrypted
+    #[command(after_help = "Example:\n  moorline ejson decrypt deploy/secrets.ejson")]
+    Decrypt {
+        /// An EJSON file
+        file: PathBuf,
+        /// Read the private key from stdin instead of the key folder
+        #[arg(long)]
+        key_from_stdin: Option<bool>,
+        #[command(flatten)]
+        keys: KeyFolder,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct KeyFolder {
+    /// The folder of private keys, each in a file named after its public key
+    /// [default: $EJSON_KEYDIR, or /opt/ejson/keys]
+    #[arg(long, short, value_name = "DIR")]
+    pub keydir: Option<PathBuf>,
+}

@@ -1,0 +1,358 @@
+//! Groups of flags that several commands share, and how each overrides the profile's settings.
+//! A flag that is not given is `None`, which leaves the profile's default in place.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use moorline_deploy::{OneOffs, PruneScope, PruneWhen, Replicas, Settings};
+use moorline_manifest::Dialect;
+use moorline_verdict::{CustomResources, FailOn, Jobs, Timeouts};
+
+/// The positionals of a command that acts on either kind of release.
+#[derive(Debug, Args)]
+pub(crate) struct Place {
+    /// The release's namespace; left out with --global
+    #[arg(value_name = "NAMESPACE")]
+    first: Option<String>,
+    /// The kubeconfig context [default: the current one, or in-cluster credentials]
+    #[arg(value_name = "CONTEXT")]
+    second: Option<String>,
+    /// Act on a cluster-scoped set, as global-deploy does
+    #[arg(long)]
+    global: Option<bool>,
+    #[command(flatten)]
+    pub state: State,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct State {
+    /// The namespace that keeps a cluster-scoped set's records [default: kube-system]
+    #[arg(long, value_name = "NAME", help_heading = "Release")]
+    pub state_namespace: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Input")]
+pub(crate) struct Files {
+    /// Files and directories; - is stdin
+    #[arg(long, short, alias = "filename", num_args = 1.., value_name = "PATH")]
+    pub filenames: Vec<PathBuf>,
+    /// The same as -f -
+    #[arg(long)]
+    pub stdin: Option<bool>,
+    /// Read subdirectories too
+    #[arg(long, short = 'R')]
+    pub recursive: Option<bool>,
+    /// Whose YAML typing and file rules apply [default: kubectl; krane profile: krane]
+    #[arg(long, value_name = "DIALECT",
+        value_parser = choice(&[("kubectl", Dialect::Kubectl), ("krane", Dialect::Krane)]))]
+    pub input: Option<Dialect>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Input")]
+pub(crate) struct Templating {
+    /// Template variables: k=v,k2=v2, a JSON object, or @file.yaml; later ones are merged in
+    #[arg(long, num_args = 1.., value_name = "BINDINGS")]
+    pub bindings: Vec<String>,
+    /// The value of current_sha in templates
+    #[arg(long, value_name = "SHA")]
+    pub current_sha: Option<String>,
+    /// A directory that is searched first for partials
+    #[arg(long, value_name = "DIR")]
+    pub partials_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Release")]
+pub(crate) struct Release {
+    /// The name under which the set is recorded [default: derived from --selector, or "default"]
+    #[arg(long, value_name = "NAME")]
+    pub release: Option<String>,
+    /// Labels that every object must carry; pruning is confined to them
+    #[arg(long, value_name = "KEY=VALUE,...")]
+    pub selector: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Applying")]
+pub(crate) struct Applying {
+    /// Take objects that another release holds [krane profile: on]
+    #[arg(long)]
+    adopt: Option<bool>,
+    /// Who sets the replicas of an autoscaled workload [default: autoscaler; krane profile: manifest]
+    #[arg(long, value_name = "WHO", value_parser =
+        choice(&[("autoscaler", Replicas::Autoscaler), ("manifest", Replicas::Manifest)]))]
+    replicas: Option<Replicas>,
+    /// When an unchanged generateName object, or replace-force pod or Job, is made afresh
+    /// [default: once; krane profile: every-deploy]
+    #[arg(long, value_name = "WHEN", value_parser =
+        choice(&[("once", OneOffs::Once), ("every-deploy", OneOffs::EveryDeploy)]))]
+    one_offs: Option<OneOffs>,
+    /// Write kubectl's last-applied annotation, so that going back to krane works [krane profile: on]
+    #[arg(long)]
+    write_last_applied: Option<bool>,
+    /// How long to wait for another deploy of this release [default: 60s; krane profile: 300s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    lock_timeout: Option<Duration>,
+    /// How many revisions the release keeps [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    history_limit: Option<u16>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Namespaced {
+    /// Take cluster-scoped objects too, and let the set create its namespace
+    #[arg(long, help_heading = "Applying")]
+    allow_cluster_scoped: Option<bool>,
+    /// Namespaces in which pruning is refused; '' for none [default: default kube-system kube-public]
+    #[arg(long, num_args = 1.., value_name = "NAME", help_heading = "Pruning")]
+    protected_namespaces: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Verifying")]
+pub(crate) struct Verification {
+    /// Watch until every object has a verdict [default: on]
+    #[arg(long)]
+    verify_result: Option<bool>,
+    /// Caps the run, or with --timeouts krane each watch [default: none; krane profile: 300s]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    global_timeout: Option<Duration>,
+    /// With stall, progress restarts an object's time limit [default: stall; krane profile: krane]
+    #[arg(long, value_name = "RULE",
+        value_parser = choice(&[("stall", Timeouts::Stall), ("krane", Timeouts::Krane)]))]
+    timeouts: Option<Timeouts>,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Verifying")]
+pub(crate) struct Judging {
+    /// Fail on an object that gives no sign of health; in status, on drift too
+    #[arg(long)]
+    strict: Option<bool>,
+    /// Which problems fail a rollout before its time is up [default: any; krane profile: krane]
+    #[arg(long, value_name = "RULE",
+        value_parser = choice(&[("any", FailOn::Any), ("krane", FailOn::Krane)]))]
+    fail_on: Option<FailOn>,
+    /// How long a failure that might heal is tolerated [default: 40s; krane profile: 0s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    failure_grace: Option<Duration>,
+    /// How long new pods must stay ready [default: 5s for pods with neither a readiness probe nor
+    /// minReadySeconds; krane profile: 0s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    stable_for: Option<Duration>,
+    /// When a Job passes [default: complete; krane profile: started]
+    #[arg(long, value_name = "WHEN",
+        value_parser = choice(&[("complete", Jobs::Complete), ("started", Jobs::Started)]))]
+    jobs: Option<Jobs>,
+    /// What judges a custom resource that has no rollout conditions
+    /// [default: conditions; krane profile: exists]
+    #[arg(long, value_name = "RULE", value_parser = choice(&[
+        ("conditions", CustomResources::Conditions), ("exists", CustomResources::Exists)]))]
+    custom_resources: Option<CustomResources>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Pruning")]
+pub(crate) struct Pruning {
+    /// Delete what has left the set [default: on]
+    #[arg(long)]
+    prune: Option<bool>,
+    /// Only what this release applied, or also whatever kubectl or krane applied
+    /// [default: release; krane profile: namespace]
+    #[arg(long, value_name = "SCOPE", value_parser =
+        choice(&[("release", PruneScope::Release), ("namespace", PruneScope::Namespace)]))]
+    prune_scope: Option<PruneScope>,
+    /// After a pass, or straight after the writes [default: verified; krane profile: applied]
+    #[arg(long, value_name = "WHEN", value_parser =
+        choice(&[("verified", PruneWhen::Verified), ("applied", PruneWhen::Applied)]))]
+    prune_when: Option<PruneWhen>,
+    /// Also prune volumes, claims, CRDs and custom resources [krane profile: on]
+    #[arg(long)]
+    prune_data: Option<bool>,
+    /// Let a deploy prune most of the release [krane profile: on]
+    #[arg(long)]
+    allow_mass_prune: Option<bool>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Reporting {
+    /// With json, one document is printed on stdout, whatever the outcome
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+    /// Write a JUnit report, with one test case for each object
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub log: Log,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Log {
+    /// How progress is shown on stderr; auto is live on a terminal and plain in CI
+    /// [default: auto; krane profile: krane]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+    /// Add the context and namespace to each line of --log-format krane
+    #[arg(long)]
+    pub verbose_log_prefix: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Auto,
+    Plain,
+    Live,
+    Krane,
+}
+
+impl Place {
+    /// `None` for a cluster-scoped set.
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.first.as_deref().filter(|_| !self.is_global())
+    }
+
+    pub(crate) fn context(&self) -> Option<&str> {
+        if self.is_global() { &self.first } else { &self.second }.as_deref()
+    }
+
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        match (self.is_global(), &self.first, &self.second) {
+            (true, _, Some(_)) => Err("--global takes no namespace, only a context"),
+            (false, None, _) => Err("NAMESPACE is required, unless --global is given"),
+            (false, ..) if self.state.state_namespace.is_some() => {
+                Err("--state-namespace needs --global")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_global(&self) -> bool {
+        self.global == Some(true)
+    }
+}
+
+impl Files {
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let stdin = (self.stdin == Some(true)).then(|| PathBuf::from("-"));
+        self.filenames.iter().cloned().chain(stdin).collect()
+    }
+}
+
+impl Templating {
+    pub(crate) fn is_given(&self) -> bool {
+        !self.bindings.is_empty() || self.current_sha.is_some() || self.partials_dir.is_some()
+    }
+}
+
+impl super::definition::Set {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.selector_as_filter, self.selector_as_filter);
+        set(&mut settings.rollback_on_failure, self.rollback_on_failure);
+        self.applying.adjust(settings);
+        self.verification.adjust(settings);
+        self.pruning.adjust(settings);
+    }
+}
+
+impl Applying {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.adopt, self.adopt);
+        set(&mut settings.replicas, self.replicas);
+        set(&mut settings.one_offs, self.one_offs);
+        set(&mut settings.write_last_applied, self.write_last_applied);
+        set(&mut settings.lock_timeout, self.lock_timeout);
+        set(&mut settings.history_limit, self.history_limit.map(usize::from));
+    }
+}
+
+impl Namespaced {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.allow_cluster_scoped, self.allow_cluster_scoped);
+        if !self.protected_namespaces.is_empty() {
+            // Pipelines pass an empty list through layers of quoting, which may leave the quotes.
+            let is_name = |name: &&String| !matches!(name.as_str(), "" | "''" | "\"\"");
+            settings.protected_namespaces =
+                self.protected_namespaces.iter().filter(is_name).cloned().collect();
+        }
+    }
+}
+
+impl Verification {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.verify, self.verify_result);
+        set(&mut settings.global_timeout, self.global_timeout.map(Some));
+        set(&mut settings.policy.timeouts, self.timeouts);
+        self.judging.adjust(settings);
+    }
+}
+
+impl Judging {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.strict, self.strict);
+        let policy = &mut settings.policy;
+        set(&mut policy.fail_on, self.fail_on);
+        set(&mut policy.failure_grace, self.failure_grace);
+        set(&mut policy.stable_for, self.stable_for.map(Some));
+        set(&mut policy.jobs, self.jobs);
+        set(&mut policy.custom_resources, self.custom_resources);
+    }
+}
+
+impl Pruning {
+    pub(crate) fn adjust(&self, settings: &mut Settings) {
+        set(&mut settings.prune, self.prune);
+        set(&mut settings.prune_scope, self.prune_scope);
+        set(&mut settings.prune_when, self.prune_when);
+        set(&mut settings.prune_data, self.prune_data);
+        set(&mut settings.allow_mass_prune, self.allow_mass_prune);
+    }
+}
+
+fn set<T>(setting: &mut T, flag: Option<T>) {
+    if let Some(value) = flag {
+        *setting = value;
+    }
+}
+
+fn choice<T: Copy + Send + Sync + 'static>(
+    table: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(table.iter().map(|(name, _)| *name)).try_map(|given| {
+        let row = table.iter().find(|(name, _)| *name == given);
+        row.map(|(_, value)| *value).ok_or("not one of the possible values")
+    })
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    match seconds(text)? {
+        ..0 => Err("Error parsing duration: it must not be negative".to_owned()),
+        seconds => Ok(Duration::from_secs(seconds.unsigned_abs())),
+    }
+}
+
+/// As in krane, a negative timeout is one that has already run out.
+fn timeout(text: &str) -> Result<Duration, String> {
+    Ok(Duration::from_secs(seconds(text)?.max(0).unsigned_abs()))
+}
+
+fn seconds(text: &str) -> Result<i64, String> {
+    // As good as for ever, and safe to add to a clock.
+    const CENTURY: i64 = 100 * 365 * 24 * 3600;
+    moorline_verdict::parse_duration(text)
+        .map(|seconds| seconds.min(CENTURY))
+        .map_err(|error| format!("Error parsing duration: {error}"))
+}

@@ -1,0 +1,86 @@
+//! The command line: one clap definition, behind a normaliser that knows krane's habits.
+
+mod definition;
+mod flags;
+mod habits;
+mod profile;
+mod selector;
+mod usage;
+
+pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Run, Set};
+pub(crate) use flags::{Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating};
+pub(crate) use profile::Profile;
+pub(crate) use selector::parse_selector;
+pub(crate) use usage::Usage;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use definition::Cli;
+
+/// Reads the arguments that follow the program's name.
+pub(crate) fn parse(
+    profile: Profile,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<Command, Usage> {
+    let mut definition = definition(profile);
+    let words = arguments
+        .into_iter()
+        .map(OsString::into_string)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|word| format!("the argument {word:?} is not valid UTF-8"));
+    let words = match words {
+        Ok(words) => words,
+        Err(message) => return Err(Usage::mistake(&message, profile, &mut definition, &[])),
+    };
+    let words = match habits::normalise(&words, &definition, profile.habits()) {
+        Ok(words) => words,
+        Err(message) => return Err(Usage::mistake(&message, profile, &mut definition, &words)),
+    };
+    let parsed = definition
+        .try_get_matches_from_mut(&words)
+        .and_then(|matches| Cli::from_arg_matches(&matches));
+    let command = match parsed {
+        Ok(Cli { version: true, .. }) => return Ok(Command::Version),
+        Ok(Cli { command: Some(command), .. }) => command,
+        Ok(_) => return Err(Usage::Help(definition.render_long_help().to_string())),
+        Err(error) => return Err(Usage::from_clap(&error, profile, &mut definition, &words)),
+    };
+    if let Command::Cluster(command) = &command
+        && let Err(message) = profile.check(command)
+    {
+        return Err(Usage::mistake(message, profile, &mut definition, &words));
+    }
+    Ok(command)
+}
+
+fn definition(profile: Profile) -> clap::Command {
+    let switch = |arg: clap::Arg| {
+        if !habits::is_switch(&arg) {
+            return arg;
+        }
+        arg.value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .hide_possible_values(true)
+    };
+    Cli::command()
+        .name(profile.program())
+        .bin_name(profile.program())
+        .no_binary_name(true)
+        .mut_subcommands(|command| {
+            command.mut_args(switch).mut_subcommands(|inner| inner.mut_args(switch))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        definition(Profile::Default).debug_assert();
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs each command and gives its exit code.
+
+mod cluster;
+mod ejson;
+mod input;
+mod request;
+
+use moorline_deploy::{Fault, FaultClass, Report};
+
+use crate::arguments::{Command, Profile, Usage};
+use crate::environment::Environment;
+use crate::output::line::{Line, Tone, render_all};
+use crate::output::{json, streams};
+
+/// The krane release whose behaviour the krane profile follows.
+const KRANE_VERSION: &str = "3.9.1";
+
+pub(crate) fn run(command: Command, profile: Profile) -> u8 {
+    let environment = Environment::read();
+    match command {
+        Command::Cluster(command) => cluster::run(request::Request::new(*command, profile, environment)),
+        Command::Render(_) => 1,
+        Command::Ejson(command) => ejson::run(&command, &environment),
+        Command::Version => version(profile, &environment),
+    }
+}
+
+pub(crate) fn usage(usage: Usage) -> u8 {
+    match usage {
+        Usage::Help(text) => streams::print_result(&text),
+        Usage::Mistake { message, text, json_for } => {
+            streams::to_stderr(&render_all(&Vec::from_iter(Line::each(Tone::Plain, "", &text)), false));
+            if let Some(command) = json_for {
+                let faults = vec![Fault::new(FaultClass::Configuration, message)];
+                let report = Report { faults, ..Report::default() };
+                streams::print_result(&json::stopped(&command, None, &report, 1));
+            }
+            1
+        }
+    }
+}
+
+fn version(profile: Profile, environment: &Environment) -> u8 {
+    let own = concat!("moorline ", env!("CARGO_PKG_VERSION"));
+    if profile == Profile::Default {
+        return streams::print_result(&format!("{own}\n"));
+    }
+    // Scripts compare the first line with krane's; a person should learn what is really running.
+    let code = streams::print_result(&format!("krane {KRANE_VERSION}\n"));
+    if environment.terminal {
+        streams::to_stderr(&format!("({own}, with the krane profile)\n"));
+    }
+    code
+}

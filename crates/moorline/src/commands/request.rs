@@ -1,0 +1,245 @@
+//! From the arguments of a cluster command to what the engine is asked to do. Nothing here does I/O.
+
+use std::path::PathBuf;
+
+use moorline_deploy::{Fault, FaultClass, PruneScope, Restart, Settings, Target, Task};
+
+use super::input::Input;
+use crate::arguments::{
+    ClusterCommand, Format, Log, LogFormat, Place, PlanFormat, Profile, Release, Reporting, Run, Set,
+    State, parse_selector,
+};
+use crate::environment::Environment;
+use crate::output::{Invocation, Verb};
+
+pub(super) struct Request {
+    pub work: Work,
+    pub target: Target,
+    pub settings: Settings,
+    pub invocation: Invocation,
+    pub outputs: Outputs,
+    /// Mistakes in the arguments. With any, the cluster is not contacted.
+    pub faults: Vec<Fault>,
+}
+
+pub(super) enum Work {
+    Deploy(Input),
+    Plan(Input),
+    Status,
+    History,
+    Rollback(Option<u64>),
+    Restart(Restart),
+    Run(Task),
+}
+
+#[derive(Default)]
+pub(super) struct Outputs {
+    pub json: bool,
+    pub markdown: bool,
+    pub detailed_exit_code: bool,
+    pub junit: Option<PathBuf>,
+}
+
+impl Request {
+    pub(super) fn new(command: ClusterCommand, profile: Profile, environment: Environment) -> Self {
+        let mut draft = Draft {
+            profile,
+            target: Target { strict_kubeconfig: profile == Profile::Krane, ..Target::default() },
+            settings: profile.settings(),
+            outputs: Outputs::default(),
+            mistakes: Vec::new(),
+        };
+        let (verb, work, log) = draft.read(command);
+        let Draft { target, mut settings, outputs, mistakes, .. } = draft;
+        let log_format = log_format(log.log_format.unwrap_or(profile.log_format()), verb, &environment);
+        environment.adjust(&mut settings.diagnostics);
+        settings.diagnostics.initial_status = log_format == LogFormat::Krane;
+        let invocation = Invocation {
+            verb,
+            namespace: (!target.global).then(|| target.namespace.clone()),
+            context: target.context.clone(),
+            selector: target.selector.clone(),
+            strict: settings.strict,
+            prune: settings.prune,
+            log_format,
+            verbose_log_prefix: log.verbose_log_prefix == Some(true),
+            environment,
+        };
+        let faults = mistakes.into_iter().map(|text| Fault::new(FaultClass::Configuration, text));
+        Self { work, target, settings, invocation, outputs, faults: faults.collect() }
+    }
+}
+
+struct Draft {
+    profile: Profile,
+    target: Target,
+    settings: Settings,
+    outputs: Outputs,
+    mistakes: Vec<String>,
+}
+
+impl Draft {
+    fn read(&mut self, command: ClusterCommand) -> (Verb, Work, Log) {
+        match command {
+            ClusterCommand::Deploy(deploy) => {
+                self.namespaced(&deploy.namespace, deploy.context.as_deref());
+                deploy.namespaced.adjust(&mut self.settings);
+                (Verb::Deploy, Work::Deploy(self.set(deploy.set)), self.reporting(deploy.reporting))
+            }
+            ClusterCommand::GlobalDeploy(deploy) => {
+                self.global(&deploy.state, deploy.context.as_deref());
+                (Verb::GlobalDeploy, Work::Deploy(self.set(deploy.set)), self.reporting(deploy.reporting))
+            }
+            ClusterCommand::Plan(plan) => {
+                self.place(&plan.place);
+                plan.namespaced.adjust(&mut self.settings);
+                self.outputs.json = plan.output == PlanFormat::Json;
+                self.outputs.markdown = plan.output == PlanFormat::Markdown;
+                self.outputs.detailed_exit_code = plan.detailed_exitcode == Some(true);
+                (Verb::Plan, Work::Plan(self.set(plan.set)), plan.log)
+            }
+            ClusterCommand::Status(status) => {
+                self.place(&status.place);
+                self.release(&status.release);
+                status.judging.adjust(&mut self.settings);
+                (Verb::Status, Work::Status, self.reporting(status.reporting))
+            }
+            ClusterCommand::History(history) => {
+                self.place(&history.place);
+                self.release(&history.release);
+                self.outputs.json = history.output == Format::Json;
+                (Verb::History, Work::History, history.log)
+            }
+            ClusterCommand::Rollback(rollback) => {
+                self.place(&rollback.place);
+                self.release(&rollback.release);
+                rollback.applying.adjust(&mut self.settings);
+                rollback.verification.adjust(&mut self.settings);
+                rollback.pruning.adjust(&mut self.settings);
+                rollback.namespaced.adjust(&mut self.settings);
+                self.confine_global_pruning();
+                (Verb::Rollback, Work::Rollback(rollback.to), self.reporting(rollback.reporting))
+            }
+            ClusterCommand::Restart(restart) => {
+                self.namespaced(&restart.namespace, restart.context.as_deref());
+                self.selector(restart.selector.as_deref());
+                restart.verification.adjust(&mut self.settings);
+                let names = Restart {
+                    deployments: restart.deployments,
+                    statefulsets: restart.statefulsets,
+                    daemonsets: restart.daemonsets,
+                };
+                (Verb::Restart, Work::Restart(names), self.reporting(restart.reporting))
+            }
+            ClusterCommand::Run(run) => {
+                self.namespaced(&run.namespace, run.context.as_deref());
+                run.verification.adjust(&mut self.settings);
+                (Verb::Run, Work::Run(self.task(&run)), self.reporting(run.reporting))
+            }
+        }
+    }
+
+    fn place(&mut self, place: &Place) {
+        match place.namespace() {
+            Some(namespace) => self.namespaced(namespace, place.context()),
+            None => self.global(&place.state, place.context()),
+        }
+    }
+
+    fn global(&mut self, state: &State, context: Option<&str>) {
+        self.target.global = true;
+        self.namespaced(state.state_namespace.as_deref().unwrap_or("kube-system"), context);
+    }
+
+    /// An empty word is usually an unset shell variable, and must not mean "the current one".
+    fn namespaced(&mut self, namespace: &str, context: Option<&str>) {
+        self.require(!namespace.trim().is_empty(), "Namespace can not be blank");
+        self.require(context.is_none_or(|name| !name.trim().is_empty()), "Context can not be blank");
+        self.target.namespace = namespace.to_owned();
+        self.target.context = context.map(String::from);
+    }
+
+    fn release(&mut self, release: &Release) {
+        self.require(release.release.as_deref() != Some(""), "--release can not be blank");
+        self.target.release.clone_from(&release.release);
+        self.selector(release.selector.as_deref());
+    }
+
+    fn selector(&mut self, text: Option<&str>) {
+        match text.map(|text| parse_selector(text, self.profile)) {
+            Some(Ok(selector)) => self.target.selector = selector,
+            Some(Err(mistake)) => self.mistakes.push(mistake),
+            None => {}
+        }
+    }
+
+    fn set(&mut self, set: Set) -> Input {
+        self.release(&set.release);
+        set.adjust(&mut self.settings);
+        self.confine_global_pruning();
+        self.require(
+            !self.settings.selector_as_filter || set.release.selector.is_some(),
+            "--selector must be set when --selector-as-filter is set",
+        );
+        let renders = set.render == Some(true);
+        self.require(
+            renders || !set.templating.is_given(),
+            "--bindings, --current-sha and --partials-dir need --render",
+        );
+        let input = Input::new(&set.files, renders.then_some(set.templating), self.profile);
+        self.mistakes.extend(input.mistakes());
+        input
+    }
+
+    fn confine_global_pruning(&mut self) {
+        let is_unconfined = self.target.global
+            && self.settings.prune_scope == PruneScope::Namespace
+            && self.target.selector.is_empty()
+            && self.mistakes.is_empty();
+        self.require(
+            !is_unconfined,
+            "Selector is required: without one, --prune-scope namespace reaches the whole cluster",
+        );
+    }
+
+    fn task(&mut self, run: &Run) -> Task {
+        self.require(!run.template.trim().is_empty(), "--template can not be blank");
+        let mut env = Vec::new();
+        for entry in run.env_vars.iter().flat_map(|text| text.split(',')).filter(|e| !e.is_empty()) {
+            let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
+            // The entry is not quoted, since its value may be a secret.
+            self.require(!name.is_empty(), "--env-vars has an entry with no name before its =");
+            env.push((name.to_owned(), value.to_owned()));
+        }
+        let words = |text: &String| text.split_whitespace().map(String::from).collect();
+        Task {
+            template: run.template.clone(),
+            command: [&run.command, &run.trailing_command].into_iter().find(|c| !c.is_empty()).cloned(),
+            arguments: run.arguments.as_ref().map(words),
+            env,
+        }
+    }
+
+    fn reporting(&mut self, reporting: Reporting) -> Log {
+        self.outputs.json = reporting.output == Format::Json;
+        self.outputs.junit = reporting.junit;
+        reporting.log
+    }
+
+    fn require(&mut self, holds: bool, mistake: &str) {
+        if !holds {
+            self.mistakes.push(mistake.to_owned());
+        }
+    }
+}
+
+fn log_format(wanted: LogFormat, verb: Verb, environment: &Environment) -> LogFormat {
+    match wanted {
+        // These have no progress to show, and krane has no layout for them.
+        _ if !verb.writes() => LogFormat::Plain,
+        LogFormat::Krane => LogFormat::Krane,
+        LogFormat::Live if environment.terminal => LogFormat::Live,
+        LogFormat::Auto if environment.terminal && !environment.ci => LogFormat::Live,
+        _ => LogFormat::Plain,
+    }
+}

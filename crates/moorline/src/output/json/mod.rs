@@ -1,0 +1,87 @@
+//! `--output json`: one versioned document for every outcome.
+
+mod conversion;
+mod format;
+
+use moorline_deploy as engine;
+use serde::Serialize;
+
+use super::Invocation;
+use super::line::is_invisible_control;
+use conversion::{run_outcome, views};
+use format::{Document, Head, History, Plan, Run};
+
+const VERSION: u32 = 1;
+
+pub(crate) fn report(report: &engine::Report, invocation: &Invocation, exit_code: u8) -> String {
+    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
+    let context = report.context.as_deref().or(invocation.context.as_deref());
+    let release = report.release.as_deref();
+    let head = Head { version: VERSION, command, exit_code, context, namespace, release };
+    encode(head, Run::from(report))
+}
+
+pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) -> String {
+    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
+    let context = plan.context.as_deref().or(invocation.context.as_deref());
+    let release = plan.release.as_deref();
+    let head = Head { version: VERSION, command, exit_code, context, namespace, release };
+    let outcome = match (plan.faults.is_empty(), plan.has_changes()) {
+        (false, _) => "refused",
+        (true, true) => "changes",
+        (true, false) => "no-changes",
+    };
+    let body = Plan {
+        outcome,
+        faults: views(&plan.faults),
+        warnings: views(&plan.warnings),
+        objects: views(&plan.objects),
+        prunes: views(&plan.prunes),
+        kept: views(&plan.kept),
+        leftovers: views(&plan.leftovers),
+    };
+    encode(head, body)
+}
+
+pub(crate) fn history(history: &engine::History, invocation: &Invocation) -> String {
+    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
+    let (context, release) = (invocation.context.as_deref(), Some(history.release.as_str()));
+    let head = Head { version: VERSION, command, exit_code: 0, context, namespace, release };
+    let revisions = views(&history.revisions);
+    encode(head, History { outcome: "listed", faults: Vec::new(), revisions })
+}
+
+/// For a command that ended before it had a result: its usual fields, empty.
+pub(crate) fn stopped(
+    command: &str,
+    invocation: Option<&Invocation>,
+    report: &engine::Report,
+    exit_code: u8,
+) -> String {
+    let context = invocation.and_then(|invocation| invocation.context.as_deref());
+    let namespace = invocation.and_then(|invocation| invocation.namespace.as_deref());
+    let head = Head { version: VERSION, command, exit_code, context, namespace, release: None };
+    let (outcome, faults) = (run_outcome(report.outcome), views(&report.faults));
+    match command {
+        "plan" => encode(head, Plan { outcome, faults, ..Plan::default() }),
+        "history" => encode(head, History { outcome, faults, revisions: Vec::new() }),
+        _ => encode(head, Run::from(report)),
+    }
+}
+
+/// Escapes more than JSON demands, since stdout may be a terminal or a CI runner's log. These
+/// characters can only occur within strings.
+fn encode(head: Head, body: impl Serialize) -> String {
+    let text = serde_json::to_string_pretty(&Document { head, body }).unwrap_or_default();
+    let mut safe = String::with_capacity(text.len() + 1);
+    for character in text.chars() {
+        let is_marker = character == '#' && safe.ends_with('#');
+        if is_marker || (character != '\n' && is_invisible_control(character)) {
+            safe += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe + "\n"
+}
+

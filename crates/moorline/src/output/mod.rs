@@ -1,0 +1,83 @@
+//! Turns events and reports into text, JSON and metrics. Stdout carries data; all else is stderr.
+
+pub(crate) mod console;
+pub(crate) mod github;
+pub(crate) mod json;
+pub(crate) mod junit;
+pub(crate) mod krane;
+pub(crate) mod line;
+pub(crate) mod markdown;
+pub(crate) mod metrics;
+pub(crate) mod plan;
+pub(crate) mod release;
+pub(crate) mod statsd;
+pub(crate) mod streams;
+pub(crate) mod summary;
+
+mod board;
+mod failure;
+mod progress;
+mod words;
+
+use std::collections::BTreeMap;
+
+use crate::arguments::LogFormat;
+use crate::environment::Environment;
+
+/// What was asked for, as far as the output needs to know.
+#[derive(Clone, Debug)]
+pub(crate) struct Invocation {
+    pub verb: Verb,
+    /// `None` for a cluster-scoped set.
+    pub namespace: Option<String>,
+    /// As given; a report has the one that was used.
+    pub context: Option<String>,
+    pub selector: BTreeMap<String, String>,
+    pub strict: bool,
+    pub prune: bool,
+    /// Never `Auto`.
+    pub log_format: LogFormat,
+    pub verbose_log_prefix: bool,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Deploy,
+    GlobalDeploy,
+    Plan,
+    Status,
+    History,
+    Rollback,
+    Restart,
+    Run,
+}
+
+impl Verb {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Deploy => "deploy",
+            Self::GlobalDeploy => "global-deploy",
+            Self::Plan => "plan",
+            Self::Status => "status",
+            Self::History => "history",
+            Self::Rollback => "rollback",
+            Self::Restart => "restart",
+            Self::Run => "run",
+        }
+    }
+
+    pub(crate) fn writes(self) -> bool {
+        !matches!(self, Self::Plan | Self::Status | Self::History)
+    }
+}
+
+impl Invocation {
+    /// Such as `deploy shop-production`.
+    fn title(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{} {namespace}", self.verb.name()),
+            None => self.verb.name().to_owned(),
+        }
+    }
+}
