@@ -10,6 +10,13 @@ use signal_hook::iterator::Signals;
 #[derive(Clone, Default)]
 pub(crate) struct Interruption(Arc<OnceLock<i32>>);
 
+/// For a command that has nothing to wind up. If this fails, a signal still ends the process.
+pub(crate) fn exit_at_once() {
+    for signal in [SIGINT, SIGTERM] {
+        let _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, Arc::new(true.into()));
+    }
+}
+
 impl Interruption {
     /// The first signal calls `stop`; a second one ends the process at once.
     pub(crate) fn watch(&self, stop: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -7,7 +7,7 @@ mod profile;
 mod selector;
 mod usage;
 
-pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Run, Set};
+pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, Run, Set};
 pub(crate) use flags::{Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating};
 pub(crate) use profile::Profile;
 pub(crate) use selector::parse_selector;

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use moorline_manifest::{self as manifest, LoadOptions, Loaded};
+use moorline_manifest::{self as manifest, FileKind, InputFile, LoadOptions, Loaded, Problem, Source};
+use moorline_render::{Bindings, Options, RenderError, Rendered, Renderer};
 
 use crate::arguments::{Files, Profile, Templating};
+use crate::output::RENDERED;
 
-/// Nesting in manifests and templates is bounded, but deep.
+/// Nesting in manifests is bounded, but deep.
 pub(super) const STACK_BYTES: usize = 16 << 20;
 
 pub(super) struct Input {
@@ -35,13 +37,78 @@ impl Input {
         checks.iter().filter(|(fails, _)| *fails).map(|(_, text)| (*text).to_owned()).collect()
     }
 
-    /// Blocks for as long as stdin stays open.
+    /// Any error, in reading, rendering or parsing, makes the engine refuse the whole set.
     pub(super) fn load(&self) -> Loaded {
-        let (files, mut errors) = manifest::read(&self.paths, &mut io::stdin().lock(), &self.options);
+        let (mut files, mut errors) = self.read();
+        match self.renderer() {
+            Ok(None) => {}
+            Ok(Some(renderer)) => {
+                let render = |file| expand(&renderer, file).map_err(|e| errors.push(e)).ok()?;
+                files = files.into_iter().filter_map(render).collect();
+            }
+            Err(problem) => {
+                errors.push(problem);
+                files.retain(|file| file.kind != FileKind::Erb);
+            }
+        }
         let mut loaded = manifest::parse(files, self.options.dialect);
         errors.append(&mut loaded.errors);
         loaded.errors = errors;
-        loaded.warnings.extend(manifest::left_out(&self.paths, &self.options));
+        loaded.warnings.extend(self.left_out());
         loaded
     }
+
+    /// Blocks for as long as stdin stays open. When templates are rendered, stdin is one.
+    pub(super) fn read(&self) -> (Vec<InputFile>, Vec<Problem>) {
+        let (mut files, errors) = manifest::read(&self.paths, &mut io::stdin().lock(), &self.options);
+        for file in files.iter_mut().filter(|file| file.path.is_none() && self.templating.is_some()) {
+            file.kind = FileKind::Erb;
+            if file.name.ends_with(".yml") {
+                file.name += ".erb";
+            }
+        }
+        (files, errors)
+    }
+
+    pub(super) fn left_out(&self) -> Vec<Problem> {
+        manifest::left_out(&self.paths, &self.options)
+    }
+
+    pub(super) fn renderer(&self) -> Result<Option<Renderer>, Problem> {
+        let Some(templating) = &self.templating else { return Ok(None) };
+        let bindings = Bindings::parse(&templating.bindings).map_err(|error| Problem {
+            source: Source::named("--bindings"),
+            message: error.to_string(),
+        })?;
+        Ok(Some(Renderer::new(Options {
+            bindings,
+            current_sha: templating.current_sha.clone(),
+            partials_dir: templating.partials_dir.clone(),
+            task_id: std::env::var("TASK_ID").ok(),
+        })))
+    }
+}
+
+pub(super) fn render(renderer: &Renderer, file: &InputFile) -> Result<Rendered, Problem> {
+    renderer.render(file).map_err(|RenderError { file, line, message, included_from }| Problem {
+        source: Source::named(&file).at_line(line.unwrap_or(0)),
+        message: match included_from.is_empty() {
+            true => message,
+            false => format!("{message} (partial included from: {})", included_from.join(" -> ")),
+        },
+    })
+}
+
+/// `None` for a template that chose to yield nothing.
+fn expand(renderer: &Renderer, file: InputFile) -> Result<Option<InputFile>, Problem> {
+    if file.kind != FileKind::Erb {
+        return Ok(Some(file));
+    }
+    let rendered = render(renderer, &file)?;
+    if rendered.is_blank() && file.path.is_some() {
+        return Ok(None);
+    }
+    let keeps_its_lines = rendered.text.lines().count() == file.text.lines().count();
+    let name = if keeps_its_lines { file.name } else { file.name + RENDERED };
+    Ok(Some(InputFile { name, path: file.path, kind: FileKind::Yaml, text: rendered.text }))
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod ejson;
 mod input;
+mod render;
 mod request;
 
 use moorline_deploy::{Fault, FaultClass, Report};
@@ -19,7 +20,7 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
     let environment = Environment::read();
     match command {
         Command::Cluster(command) => cluster::run(request::Request::new(*command, profile, environment)),
-        Command::Render(_) => 1,
+        Command::Render(arguments) => render::run(arguments, profile, &environment),
         Command::Ejson(command) => ejson::run(&command, &environment),
         Command::Version => version(profile, &environment),
     }

@@ -10,7 +10,7 @@ use moorline_manifest::Source;
 use super::console::Console;
 use super::failure::{self, Room};
 use super::line::{Line, Tone, printable, render_all, without_ci_markers};
-use super::{Invocation, markdown, words};
+use super::{Invocation, RENDERED, markdown, words};
 use crate::environment::Github;
 
 /// GitHub shows no more than this many errors for a step.
@@ -49,7 +49,7 @@ fn annotation(github: &Github, source: Option<&Source>, message: &str) -> String
     let mut place = String::new();
     if let Some((source, file)) = source.and_then(|s| Some((s, repository_path(github, s)?))) {
         place = format!(" file={}", escape(&file).replace(':', "%3A").replace(',', "%2C"));
-        if source.line() > 0 {
+        if source.line() > 0 && !source.file().ends_with(RENDERED) {
             place += &format!(",line={}", source.line());
         }
     }
@@ -58,10 +58,11 @@ fn annotation(github: &Github, source: Option<&Source>, message: &str) -> String
 
 /// `None` for stdin. GitHub resolves paths from the workspace, whatever the step's directory is.
 fn repository_path(github: &Github, source: &Source) -> Option<String> {
-    let path = Path::new(source.file()).canonicalize().ok()?;
+    let file = source.file().trim_end_matches(RENDERED);
+ let path = Path::new(file).canonicalize().ok()?;
     let workspace = github.workspace.as_ref().and_then(|path| path.canonicalize().ok());
     let relative = workspace.and_then(|workspace| path.strip_prefix(workspace).ok());
-    Some(relative.map_or(source.file().to_owned(), |path| path.display().to_string()))
+    Some(relative.map_or(file.to_owned(), |path| path.display().to_string()))
 }
 
 fn escape(text: &str) -> String {

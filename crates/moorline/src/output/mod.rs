@@ -10,6 +10,7 @@ pub(crate) mod markdown;
 pub(crate) mod metrics;
 pub(crate) mod plan;
 pub(crate) mod release;
+pub(crate) mod rendering;
 pub(crate) mod statsd;
 pub(crate) mod streams;
 pub(crate) mod summary;
@@ -23,6 +24,9 @@ use std::collections::BTreeMap;
 
 use crate::arguments::LogFormat;
 use crate::environment::Environment;
+
+/// Follows the name of a template when line numbers count in its rendered text.
+pub(crate) const RENDERED: &str = " (rendered)";
 
 /// What was asked for, as far as the output needs to know.
 #[derive(Clone, Debug)]

@@ -4,6 +4,8 @@ mod diagnosis;
 mod log;
 mod progress;
 mod refusal;
+mod rendering;
 mod summary;
 
 pub(super) use progress::Progress;
+pub(crate) use rendering::rendering;

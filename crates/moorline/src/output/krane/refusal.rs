@@ -72,7 +72,7 @@ pub(super) fn bullet(fault: &Fault) -> Vec<Line> {
 }
 
 /// To krane, a problem with a file as a whole is one of configuration.
-pub(super) fn class(fault: &Fault) -> FaultClass {
+fn class(fault: &Fault) -> FaultClass {
     let has_line = fault.source.as_ref().is_some_and(|source| source.line() > 0);
     match fault.class {
         FaultClass::Input if !has_line => FaultClass::Configuration,

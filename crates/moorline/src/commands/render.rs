@@ -1,0 +1,76 @@
+//! `render`. It prints all or nothing: a deploy would prune whatever a partial stream lacks.
+
+use std::path::Path;
+
+use moorline_deploy::{Fault, FaultClass};
+use moorline_manifest::{FileKind, Problem};
+use moorline_render::Engine;
+
+use super::input::{self, Input};
+use crate::arguments::{LogFormat, Profile, Render};
+use crate::environment::Environment;
+use crate::output::line::render_all;
+use crate::output::rendering::{RenderedFile, Rendering};
+use crate::output::{github, krane, streams};
+use crate::signals;
+
+pub(super) fn run(arguments: Render, profile: Profile, environment: &Environment) -> u8 {
+    signals::exit_at_once();
+    let input = Input::new(&arguments.files, Some(arguments.templating), profile);
+    let (mut rendering, yaml) = render(&input);
+    if rendering.faults.is_empty()
+        && let Err(error) = streams::to_stdout(&yaml)
+    {
+        let message = format!("cannot write to stdout: {error}");
+        rendering.faults.push(Fault::new(FaultClass::Configuration, message));
+    }
+    if let Some(github) = &environment.github {
+        streams::to_stderr(&github::annotations(github, &rendering.faults));
+    }
+    let lines = match arguments.log.log_format.unwrap_or(profile.log_format()) {
+        LogFormat::Krane => krane::rendering(&rendering, environment.level),
+        _ => rendering.lines(environment.level),
+    };
+    streams::to_stderr(&render_all(&lines, environment.colours_stderr()));
+    u8::from(!rendering.faults.is_empty())
+}
+
+fn render(input: &Input) -> (Rendering, String) {
+    let mistake = |message| Fault::new(FaultClass::Configuration, message);
+    let fault = |class, problem: Problem| Fault {
+        source: Some(problem.source),
+        ..Fault::new(class, problem.message)
+    };
+    let mut rendering = Rendering::default();
+    let mut yaml = String::new();
+    rendering.faults.extend(input.mistakes().into_iter().map(mistake));
+    let renderer = input.renderer().unwrap_or_else(|problem| {
+        rendering.faults.push(mistake(problem.message));
+        None
+    });
+    let Some(renderer) = renderer.filter(|_| rendering.faults.is_empty()) else {
+        return (rendering, yaml);
+    };
+    let (files, errors) = input.read();
+    rendering.faults.extend(errors.into_iter().map(|error| fault(FaultClass::Configuration, error)));
+    rendering.warnings.extend(input.left_out().iter().map(ToString::to_string));
+    for file in files.iter().filter(|file| file.kind != FileKind::Ejson) {
+        let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy();
+        let mut entry = RenderedFile { name: name.into_owned(), ..RenderedFile::default() };
+        match input::render(&renderer, file) {
+            Ok(rendered) => {
+                yaml += &rendered.printable();
+                entry.is_blank = rendered.is_blank();
+                if let Engine::Ruby { because } = rendered.engine {
+                    entry.needed_ruby = Some(because);
+                }
+            }
+            Err(problem) => {
+                entry.failed = true;
+                rendering.faults.push(fault(FaultClass::Input, problem));
+            }
+        }
+        rendering.files.push(entry);
+    }
+    (rendering, yaml)
+}
