@@ -61,10 +61,12 @@ impl Environment {
             Some("development") => Some(Statsd::Stderr),
             _ => text("STATSD_ADDR").map(Statsd::Udp),
         };
-        let github = text("GITHUB_ACTIONS").filter(|value| value == "true").map(|_| Github {
-            workspace: text("GITHUB_WORKSPACE").map(PathBuf::from),
-            step_summary: text("GITHUB_STEP_SUMMARY").map(PathBuf::from),
-        });
+        let github = text("GITHUB_ACTIONS")
+            .filter(|value| value == "true")
+            .map(|_| Github {
+                workspace: text("GITHUB_WORKSPACE").map(PathBuf::from),
+                step_summary: text("GITHUB_STEP_SUMMARY").map(PathBuf::from),
+            });
         Self {
             level,
             terminal: io::stderr().is_terminal() && text("TERM").as_deref() != Some("dumb"),
@@ -89,7 +91,9 @@ impl Environment {
 
     pub(crate) fn adjust(&self, diagnostics: &mut Diagnostics) {
         diagnostics.events = self.fetch_events;
-        diagnostics.log_lines =
-            self.log_line_limit.or(diagnostics.log_lines).filter(|_| self.fetch_logs);
+        diagnostics.log_lines = self
+            .log_line_limit
+            .or(diagnostics.log_lines)
+            .filter(|_| self.fetch_logs);
     }
 }

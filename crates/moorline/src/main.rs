@@ -15,7 +15,12 @@ fn main() -> ExitCode {
     let argv: Vec<_> = env::args_os().collect();
     let parsed = Profile::choose(&argv, env::var_os("MOORLINE_PROFILE").as_deref())
         .map_err(Usage::bare)
-        .and_then(|profile| Ok((arguments::parse(profile, argv.into_iter().skip(1))?, profile)));
+        .and_then(|profile| {
+            Ok((
+                arguments::parse(profile, argv.into_iter().skip(1))?,
+                profile,
+            ))
+        });
     ExitCode::from(match parsed {
         Ok((command, profile)) => commands::run(command, profile),
         Err(usage) => commands::usage(usage),

@@ -13,7 +13,11 @@ pub(crate) struct Interruption(Arc<OnceLock<i32>>);
 /// For a command that has nothing to wind up. If this fails, a signal still ends the process.
 pub(crate) fn exit_at_once() {
     for signal in [SIGINT, SIGTERM] {
-        let _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, Arc::new(true.into()));
+        let _ = signal_hook::flag::register_conditional_shutdown(
+            signal,
+            128 + signal,
+            Arc::new(true.into()),
+        );
     }
 }
 
@@ -37,6 +41,8 @@ impl Interruption {
 
     /// `None` unless a signal has come.
     pub(crate) fn exit_code(&self) -> Option<u8> {
-        self.0.get().and_then(|signal| u8::try_from(128 + signal).ok())
+        self.0
+            .get()
+            .and_then(|signal| u8::try_from(128 + signal).ok())
     }
 }

@@ -6,24 +6,28 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::Profile;
 use super::flags::{
-    Applying, Files, Format, Judging, Log, Namespaced, Place, Pruning, Release, Reporting, State, Templating,
-    Verification,
+    Applying, Files, Format, Judging, Log, Namespaced, Place, Pruning, Release, Reporting, State,
+    Templating, Verification,
 };
 
 /// Deploys to Kubernetes and proves that it worked, or says why not.
 #[derive(Debug, Parser)]
-#[command(args_override_self = true, max_term_width = 100, after_help = "\
+#[command(
+    args_override_self = true,
+    max_term_width = 100,
+    after_help = "\
 Every switch has a negative form: --no-prune is --prune=false.
 Exit codes: 0 success; 1 failure, refusal or usage error; 70 only timeouts; 130 or 143 interrupted.
 
 Example:
   moorline plan shop-production -f deploy/
-  moorline deploy shop-production -f deploy/")]
+  moorline deploy shop-production -f deploy/"
+)]
 pub(super) struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     /// The table of defaults [env: MOORLINE_PROFILE]
-    #[arg(long, global = true, value_name = "NAME", help_heading = "Options")]
+    #[arg(long, global = true, value_name = "NAME")]
     profile: Option<Profile>,
     /// Print the version
     #[arg(long, short = 'V')]
@@ -142,7 +146,13 @@ pub(crate) struct Plan {
     #[command(flatten)]
     pub namespaced: Namespaced,
     /// How the plan is printed on stdout
-    #[arg(long, short, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    #[arg(
+        long,
+        short,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Output"
+    )]
     pub output: PlanFormat,
     /// Exit with 2 if the deploy would change anything
     #[arg(long, help_heading = "Output")]
@@ -177,7 +187,13 @@ pub(crate) struct History {
     #[command(flatten)]
     pub release: Release,
     /// What is printed on stdout
-    #[arg(long, short, value_name = "FORMAT", default_value = "text", help_heading = "Output")]
+    #[arg(
+        long,
+        short,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Output"
+    )]
     pub output: Format,
     #[command(flatten)]
     pub log: Log,

@@ -226,7 +226,12 @@ impl Place {
     }
 
     pub(crate) fn context(&self) -> Option<&str> {
-        if self.is_global() { &self.first } else { &self.second }.as_deref()
+        if self.is_global() {
+            &self.first
+        } else {
+            &self.second
+        }
+        .as_deref()
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
@@ -275,18 +280,28 @@ impl Applying {
         set(&mut settings.one_offs, self.one_offs);
         set(&mut settings.write_last_applied, self.write_last_applied);
         set(&mut settings.lock_timeout, self.lock_timeout);
-        set(&mut settings.history_limit, self.history_limit.map(usize::from));
+        set(
+            &mut settings.history_limit,
+            self.history_limit.map(usize::from),
+        );
     }
 }
 
 impl Namespaced {
     pub(crate) fn adjust(&self, settings: &mut Settings) {
-        set(&mut settings.allow_cluster_scoped, self.allow_cluster_scoped);
+        set(
+            &mut settings.allow_cluster_scoped,
+            self.allow_cluster_scoped,
+        );
         if !self.protected_namespaces.is_empty() {
             // Pipelines pass an empty list through layers of quoting, which may leave the quotes.
             let is_name = |name: &&String| !matches!(name.as_str(), "" | "''" | "\"\"");
-            settings.protected_namespaces =
-                self.protected_namespaces.iter().filter(is_name).cloned().collect();
+            settings.protected_namespaces = self
+                .protected_namespaces
+                .iter()
+                .filter(is_name)
+                .cloned()
+                .collect();
         }
     }
 }
@@ -333,7 +348,8 @@ fn choice<T: Copy + Send + Sync + 'static>(
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(table.iter().map(|(name, _)| *name)).try_map(|given| {
         let row = table.iter().find(|(name, _)| *name == given);
-        row.map(|(_, value)| *value).ok_or("not one of the possible values")
+        row.map(|(_, value)| *value)
+            .ok_or("not one of the possible values")
     })
 }
 

@@ -33,7 +33,15 @@ pub(super) const MOORLINE: Habits = Habits {
 };
 
 pub(super) const KRANE: Habits = Habits {
-    abbreviated_commands: &["deploy", "global-deploy", "restart", "run", "render", "version", "help"],
+    abbreviated_commands: &[
+        "deploy",
+        "global-deploy",
+        "restart",
+        "run",
+        "render",
+        "version",
+        "help",
+    ],
     following_booleans: &["true", "TRUE", "t", "T", "false", "FALSE", "f", "F"],
     always_greedy: true,
     replaced_lists: &["command", "protected-namespaces"],
@@ -101,11 +109,17 @@ impl<'a> Reader<'a> {
         let mut name = word.replace('_', "-");
         if std::ptr::eq(self.command, self.root) {
             let known = self.habits.abbreviated_commands.iter().copied();
-            match known.filter(|known| known.starts_with(&name)).collect::<Vec<_>>()[..] {
+            match known
+                .filter(|known| known.starts_with(&name))
+                .collect::<Vec<_>>()[..]
+            {
                 [] => {}
                 [only] => name = only.to_owned(),
                 ref several => {
-                    return Err(format!("Ambiguous command {word} matches {}", several.join(", ")));
+                    return Err(format!(
+                        "Ambiguous command {word} matches {}",
+                        several.join(", ")
+                    ));
                 }
             }
         }
@@ -138,24 +152,33 @@ impl<'a> Reader<'a> {
         if values.is_empty() {
             return Err(format!("No value provided for option '--{long}'"));
         }
-        self.normal.extend(values.iter().map(|value| format!("--{long}={value}")));
+        self.normal
+            .extend(values.iter().map(|value| format!("--{long}={value}")));
         Ok(())
     }
 
     /// The flag that takes a value and is spelt so, and whether that is its negative form.
     fn find(&self, spelling: &str) -> Option<(&'a Arg, bool)> {
         let flags = || {
-            let all = self.command.get_arguments().chain(self.root.get_arguments());
+            let all = self
+                .command
+                .get_arguments()
+                .chain(self.root.get_arguments());
             all.filter(|arg| !arg.is_positional() && arg.get_action().takes_values())
         };
-        let Some(name) = spelling.strip_prefix("--").map(|name| name.replace('_', "-")) else {
+        let Some(name) = spelling
+            .strip_prefix("--")
+            .map(|name| name.replace('_', "-"))
+        else {
             let letter = spelling.strip_prefix('-')?.parse().ok()?;
             return Some((flags().find(|arg| arg.get_short() == Some(letter))?, false));
         };
         let named = |name: &str| {
             flags().find(|arg| {
                 arg.get_long() == Some(name)
-                    || arg.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
+                    || arg
+                        .get_all_aliases()
+                        .is_some_and(|aliases| aliases.contains(&name))
             })
         };
         named(&name).map(|arg| (arg, false)).or_else(|| {
@@ -200,9 +223,9 @@ impl<'a> Reader<'a> {
         let is_short = |word: &&str| !word.starts_with("--") && starts_with_dash(word);
         let next = self.words.peek().map(|word| word.as_str()).filter(is_short);
         match next.filter(|_| long == "command") {
-            Some(word) if word.get(..2).and_then(|short| self.find(short)).is_none() => {
-                Err(format!("--command cannot take {word}; put the command last, after --"))
-            }
+            Some(word) if word.get(..2).and_then(|short| self.find(short)).is_none() => Err(
+                format!("--command cannot take {word}; put the command last, after --"),
+            ),
             _ => Ok(values),
         }
     }
@@ -214,7 +237,11 @@ impl<'a> Reader<'a> {
         let mut valueless = self.habits.valueless.iter();
         attached
             .or_else(|| self.take_if(|word| !is_flag_shaped(word)))
-            .or_else(|| valueless.find(|(flag, _)| *flag == long).map(|(_, value)| *value))
+            .or_else(|| {
+                valueless
+                    .find(|(flag, _)| *flag == long)
+                    .map(|(_, value)| *value)
+            })
     }
 
     fn take_if(&mut self, wanted: impl Fn(&str) -> bool) -> Option<&'a str> {
@@ -231,7 +258,9 @@ fn starts_with_dash(word: &str) -> bool {
 fn is_flag_shaped(word: &str) -> bool {
     let name = word.split_once('=').map_or(word, |(name, _)| name);
     match (name.strip_prefix("--"), name.strip_prefix('-')) {
-        (Some(long), _) => long.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')),
+        (Some(long), _) => long
+            .chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')),
         (None, Some(short)) => {
             short.starts_with(|c: char| c.is_ascii_alphabetic())
                 && short.chars().all(|c| c.is_ascii_alphanumeric())
@@ -255,21 +284,51 @@ mod tests {
     #[test]
     fn both_profiles_take_kranes_spellings() {
         let cases = [
-            ("deploy n -f a b -", "deploy n --filenames=a --filenames=b --filenames=-"),
-            ("deploy n -f=a b -f c", "deploy n --filenames=a --filenames=b --filenames=c"),
+            (
+                "deploy n -f a b -",
+                "deploy n --filenames=a --filenames=b --filenames=-",
+            ),
+            (
+                "deploy n -f=a b -f c",
+                "deploy n --filenames=a --filenames=b --filenames=c",
+            ),
             ("deploy -f a n", "deploy --filenames=a --filenames=n"),
             ("deploy --stdin n c", "deploy --stdin=true n c"),
-            ("deploy --no-prune --skip_verify_result", "deploy --prune=false --verify-result=false"),
-            ("deploy --prune false n --no-prune=T", "deploy --prune=false n --prune=true"),
+            (
+                "deploy --no-prune --skip_verify_result",
+                "deploy --prune=false --verify-result=false",
+            ),
+            (
+                "deploy --prune false n --no-prune=T",
+                "deploy --prune=false n --prune=true",
+            ),
             ("deploy --global_timeout -1m", "deploy --global-timeout=-1m"),
-            ("restart n --deployments=a,b c", "restart n --deployments=a,b --deployments=c"),
-            ("run -f t --arguments -a~/", "run --template=t --arguments=-a /"),
-            ("run --command df -h", "error: --command cannot take -h; put the command last, after --"),
+            (
+                "restart n --deployments=a,b c",
+                "restart n --deployments=a,b --deployments=c",
+            ),
+            (
+                "run -f t --arguments -a~/",
+                "run --template=t --arguments=-a /",
+            ),
+            (
+                "run --command df -h",
+                "error: --command cannot take -h; put the command last, after --",
+            ),
             ("run n -- sh --no-prune", "run n -- sh --no-prune"),
-            ("render --bindings=a=1 b=2", "render --bindings=a=1 --bindings=b=2"),
+            (
+                "render --bindings=a=1 b=2",
+                "render --bindings=a=1 --bindings=b=2",
+            ),
             ("global_deploy --no-selector", "global-deploy --no-selector"),
-            ("--profile krane deploy --prune", "--profile=krane deploy --prune=true"),
-            ("deploy -f --prune", "error: No value provided for option '--filenames'"),
+            (
+                "--profile krane deploy --prune",
+                "--profile=krane deploy --prune=true",
+            ),
+            (
+                "deploy -f --prune",
+                "error: No value provided for option '--filenames'",
+            ),
         ];
         for (line, expected) in cases {
             assert_eq!(normal(Profile::Default, line), expected);
@@ -282,11 +341,31 @@ mod tests {
         let cases = [
             ("dep", "deploy", "dep"),
             ("help glob", "help global-deploy", "help glob"),
-            ("re", "error: Ambiguous command re matches restart, render", "re"),
-            ("deploy --prune f", "deploy --prune=false", "deploy --prune=true f"),
-            ("deploy -f=a n", "deploy --filenames=a --filenames=n", "deploy --filenames=a n"),
-            ("deploy -fa", "error: unexpected argument '-fa' found", "deploy -fa"),
-            ("run --command a --command b", "run --command=b", "run --command=a --command=b"),
+            (
+                "re",
+                "error: Ambiguous command re matches restart, render",
+                "re",
+            ),
+            (
+                "deploy --prune f",
+                "deploy --prune=false",
+                "deploy --prune=true f",
+            ),
+            (
+                "deploy -f=a n",
+                "deploy --filenames=a --filenames=n",
+                "deploy --filenames=a n",
+            ),
+            (
+                "deploy -fa",
+                "error: unexpected argument '-fa' found",
+                "deploy -fa",
+            ),
+            (
+                "run --command a --command b",
+                "run --command=b",
+                "run --command=a --command=b",
+            ),
             (
                 "deploy --selector --stdin",
                 "deploy --selector=selector --stdin=true",

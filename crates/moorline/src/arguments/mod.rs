@@ -8,7 +8,9 @@ mod selector;
 mod usage;
 
 pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, Run, Set};
-pub(crate) use flags::{Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating};
+pub(crate) use flags::{
+    Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating,
+};
 pub(crate) use profile::Profile;
 pub(crate) use selector::parse_selector;
 pub(crate) use usage::Usage;
@@ -43,8 +45,11 @@ pub(crate) fn parse(
         .and_then(|matches| Cli::from_arg_matches(&matches));
     let command = match parsed {
         Ok(Cli { version: true, .. }) => return Ok(Command::Version),
-        Ok(Cli { command: Some(command), .. }) => command,
-        Ok(_) => return Err(Usage::Help(definition.render_long_help().to_string())),
+        Ok(Cli {
+            command: Some(command),
+            ..
+        }) => command,
+        Ok(_) => return Err(Usage::Help(definition.render_help().to_string())),
         Err(error) => return Err(Usage::from_clap(&error, profile, &mut definition, &words)),
     };
     if let Command::Cluster(command) = &command
@@ -71,7 +76,9 @@ fn definition(profile: Profile) -> clap::Command {
         .bin_name(profile.program())
         .no_binary_name(true)
         .mut_subcommands(|command| {
-            command.mut_args(switch).mut_subcommands(|inner| inner.mut_args(switch))
+            command
+                .mut_args(switch)
+                .mut_subcommands(|inner| inner.mut_args(switch))
         })
 }
 

@@ -118,10 +118,26 @@ mod tests {
     #[test]
     fn the_flag_outranks_the_variable_which_outranks_the_name() {
         assert_eq!(choose("/bin/krane deploy", None), Ok(Profile::Krane));
-        assert_eq!(choose("/krane/moorline deploy", Some("")), Ok(Profile::Default));
-        assert_eq!(choose("krane deploy", Some("default")), Ok(Profile::Default));
-        assert_eq!(choose("moorline deploy --profile krane", Some("x")), Ok(Profile::Krane));
-        assert_eq!(choose("moorline run -- --profile=krane", None), Ok(Profile::Default));
-        assert!(choose("moorline", Some("helm")).unwrap_err().contains("MOORLINE_PROFILE"));
+        assert_eq!(
+            choose("/krane/moorline deploy", Some("")),
+            Ok(Profile::Default)
+        );
+        assert_eq!(
+            choose("krane deploy", Some("default")),
+            Ok(Profile::Default)
+        );
+        assert_eq!(
+            choose("moorline deploy --profile krane", Some("x")),
+            Ok(Profile::Krane)
+        );
+        assert_eq!(
+            choose("moorline run -- --profile=krane", None),
+            Ok(Profile::Default)
+        );
+        assert!(
+            choose("moorline", Some("helm"))
+                .unwrap_err()
+                .contains("MOORLINE_PROFILE")
+        );
     }
 }

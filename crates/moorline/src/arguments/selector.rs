@@ -16,7 +16,11 @@ pub(crate) fn parse_selector(
     let lenient = profile == Profile::Krane;
     let pairs = text.trim_end_matches(',');
     if pairs.is_empty() {
-        return if lenient { Ok(BTreeMap::new()) } else { Err(invalid("it is empty")) };
+        return if lenient {
+            Ok(BTreeMap::new())
+        } else {
+            Err(invalid("it is empty"))
+        };
     }
     let pair = |pair: &str| match pair.split_once('=').unwrap_or((pair, "")) {
         (key, _) if key.trim().is_empty() => Err(invalid("key is blank")),
@@ -35,7 +39,10 @@ mod tests {
     #[test]
     fn splits_at_the_first_equals_sign_and_the_last_duplicate_wins() {
         let labels = parse_selector("a=1,b=x=y, c=,a=2,bare,", Profile::Krane).unwrap();
-        let labels: Vec<_> = labels.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
+        let labels: Vec<_> = labels
+            .iter()
+            .map(|(k, v)| (k.as_str(), v.as_str()))
+            .collect();
         assert_eq!(labels, [(" c", ""), ("a", "2"), ("b", "x=y"), ("bare", "")]);
     }
 

@@ -20,7 +20,11 @@ pub(crate) enum Usage {
 impl Usage {
     /// For a mistake that comes before any command is known.
     pub(crate) fn bare(message: String) -> Self {
-        Self::Mistake { text: format!("error: {message}"), message, json_for: None }
+        Self::Mistake {
+            text: format!("error: {message}"),
+            message,
+            json_for: None,
+        }
     }
 
     pub(super) fn from_clap(
@@ -41,7 +45,11 @@ impl Usage {
             .filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"));
         let message = lines.collect::<Vec<_>>().join(" ").replace(" tip: ", "; ");
         let mut message = message.trim_start_matches("error: ").to_owned();
-        let lists_files = words.iter().filter(|word| word.starts_with("--filenames=")).count() > 1;
+        let lists_files = words
+            .iter()
+            .filter(|word| word.starts_with("--filenames="))
+            .count()
+            > 1;
         if message.contains("<NAMESPACE>") && lists_files {
             message.push_str("; -f takes every word after it, so put the namespace first");
         }
@@ -55,7 +63,9 @@ impl Usage {
         words: &[String],
     ) -> Self {
         definition.build();
-        let name = words.iter().find(|word| definition.find_subcommand(word).is_some());
+        let name = words
+            .iter()
+            .find(|word| definition.find_subcommand(word).is_some());
         let mut command = name
             .and_then(|name| definition.find_subcommand(name))
             .unwrap_or(definition)
@@ -66,7 +76,9 @@ impl Usage {
             Profile::Krane => format!("ERROR: {message}\n{usage}"),
             Profile::Default => format!("error: {message}\n{usage}\nSee `{program} --help`."),
         };
-        let has_output = command.get_arguments().any(|arg| arg.get_long() == Some("output"));
+        let has_output = command
+            .get_arguments()
+            .any(|arg| arg.get_long() == Some("output"));
         let wants_json = has_output && words.iter().any(|word| word == "--output=json");
         Self::Mistake {
             message: message.to_owned(),

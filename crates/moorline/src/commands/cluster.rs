@@ -24,11 +24,21 @@ use crate::signals::Interruption;
 const STDERR_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn run(request: Request) -> u8 {
-    let Request { work, target, settings, invocation, outputs, faults } = request;
+    let Request {
+        work,
+        target,
+        settings,
+        invocation,
+        outputs,
+        faults,
+    } = request;
     let console = match Console::start(&invocation) {
         Ok(console) => console,
         Err(error) => {
-            streams::to_stderr(&render_all(&summary::faults(&[cannot_start(&error)]), false));
+            streams::to_stderr(&render_all(
+                &summary::faults(&[cannot_start(&error)]),
+                false,
+            ));
             return 1;
         }
     };
@@ -52,7 +62,13 @@ pub(super) fn run(request: Request) -> u8 {
     if let (Some(metrics), Ending::Report(report)) = (&*metrics, &ending) {
         metrics.end(report);
     }
-    Delivery { invocation, outputs, console, interruption }.deliver(ending)
+    Delivery {
+        invocation,
+        outputs,
+        console,
+        interruption,
+    }
+    .deliver(ending)
 }
 
 enum Ending {
@@ -75,7 +91,9 @@ fn execute(
         stop.0.interrupt();
         stop.1.notify_one();
     })?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     // What writes nothing has nothing to wind up, and is simply dropped on a signal.
     let ending = runtime.block_on(async {
         Some(match work {
@@ -84,7 +102,9 @@ fn execute(
                 Err(fault) => return Some(refused(vec![fault])),
             }),
             Work::Plan(input) => Ending::Plan(match unless(&signalled, load(input)).await? {
-                Ok(loaded) => unless(&signalled, engine::plan(target, settings, loaded, session)).await?,
+                Ok(loaded) => {
+                    unless(&signalled, engine::plan(target, settings, loaded, session)).await?
+                }
                 Err(fault) => return Some(refused(vec![fault])),
             }),
             Work::Status => Ending::Report(engine::status(target, settings, session).await),
@@ -92,7 +112,9 @@ fn execute(
                 Ok(history) => Ending::History(history),
                 Err(fault) => refused(vec![fault]),
             },
-            Work::Rollback(to) => Ending::Report(engine::rollback(target, settings, to, session).await),
+            Work::Rollback(to) => {
+                Ending::Report(engine::rollback(target, settings, to, session).await)
+            }
             Work::Restart(names) => {
                 Ending::Report(engine::restart(target, settings, &names, session).await)
             }
@@ -102,7 +124,11 @@ fn execute(
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     let outcome = RunOutcome::Interrupted;
-    let interrupted = || Report { outcome, duration: started.elapsed(), ..Report::default() };
+    let interrupted = || Report {
+        outcome,
+        duration: started.elapsed(),
+        ..Report::default()
+    };
     Ok(ending.unwrap_or_else(|| Ending::Report(interrupted())))
 }
 
@@ -118,12 +144,19 @@ async fn unless<T>(signalled: &Notify, work: impl Future<Output = T>) -> Option<
 async fn load(input: Input) -> Result<Loaded, Fault> {
     let (sender, loaded) = oneshot::channel();
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-    thread.spawn(move || drop(sender.send(input.load()))).map_err(|error| cannot_start(&error))?;
-    loaded.await.map_err(|_| Fault::new(FaultClass::Input, "reading the input stopped unexpectedly"))
+    thread
+        .spawn(move || drop(sender.send(input.load())))
+        .map_err(|error| cannot_start(&error))?;
+    loaded
+        .await
+        .map_err(|_| Fault::new(FaultClass::Input, "reading the input stopped unexpectedly"))
 }
 
 fn refused(faults: Vec<Fault>) -> Ending {
-    Ending::Report(Report { faults, ..Report::default() })
+    Ending::Report(Report {
+        faults,
+        ..Report::default()
+    })
 }
 
 fn cannot_start(error: &io::Error) -> Fault {
@@ -146,7 +179,8 @@ impl Delivery {
             Ending::History(history) => self.history(&history),
         };
         let is_signalled = || self.interruption.exit_code().is_some();
-        self.console.flush(|waited| waited > STDERR_PATIENCE && is_signalled());
+        self.console
+            .flush(|waited| waited > STDERR_PATIENCE && is_signalled());
         code
     }
 
@@ -175,11 +209,18 @@ impl Delivery {
                 _ => json::report(&report, invocation, code),
             });
         } else if self.outputs.markdown && report.outcome == RunOutcome::Refused {
-            let plan = Plan { faults: report.faults.clone(), ..Plan::default() };
+            let plan = Plan {
+                faults: report.faults.clone(),
+                ..Plan::default()
+            };
             printed = self.print(&markdown::plan(&plan, invocation));
         }
         // The exit code of a command that writes is its verdict, whatever became of the report.
-        if printed || invocation.verb.writes() { code } else { code.max(1) }
+        if printed || invocation.verb.writes() {
+            code
+        } else {
+            code.max(1)
+        }
     }
 
     fn plan(&self, plan: &Plan) -> u8 {
@@ -218,7 +259,10 @@ impl Delivery {
     }
 
     fn print_lines(&self, lines: &[Line]) -> bool {
-        self.print(&render_all(lines, self.invocation.environment.colours_stdout()))
+        self.print(&render_all(
+            lines,
+            self.invocation.environment.colours_stdout(),
+        ))
     }
 
     /// After what is due on stderr, since both often go to one place.
@@ -231,7 +275,9 @@ impl Delivery {
         if let Err(error) = &written
             && error.kind() != io::ErrorKind::BrokenPipe
         {
-            self.console.lines(vec![streams::error_line(format!("cannot write to {place}: {error}"))]);
+            self.console.lines(vec![streams::error_line(format!(
+                "cannot write to {place}: {error}"
+            ))]);
         }
         written.is_ok()
     }

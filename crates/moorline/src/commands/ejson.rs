@@ -16,11 +16,18 @@ use crate::output::streams;
 pub(super) fn run(command: &Ejson, environment: &Environment) -> u8 {
     let results = match command {
         Ejson::Keygen { write, keys } => {
-            vec![keygen((*write == Some(true)).then(|| KeyFolder::locate(keys.keydir.clone())))]
+            vec![keygen(
+                (*write == Some(true)).then(|| KeyFolder::locate(keys.keydir.clone())),
+            )]
         }
         Ejson::Encrypt { files } => files.iter().map(|file| encrypt(file)).collect(),
-        Ejson::Decrypt { file, key_from_stdin, keys } => {
-            let folder = (*key_from_stdin != Some(true)).then(|| KeyFolder::locate(keys.keydir.clone()));
+        Ejson::Decrypt {
+            file,
+            key_from_stdin,
+            keys,
+        } => {
+            let folder =
+                (*key_from_stdin != Some(true)).then(|| KeyFolder::locate(keys.keydir.clone()));
             vec![decrypt(file, folder)]
         }
     };
@@ -73,7 +80,9 @@ fn decrypt(file: &Path, folder: Option<KeyFolder>) -> Result<u8, String> {
         }
     };
     let plaintext = key.and_then(|key| ejson::decrypt(&text, &key));
-    Ok(streams::print_result(&plaintext.map_err(|error| located(file, &error))?))
+    Ok(streams::print_result(
+        &plaintext.map_err(|error| located(file, &error))?,
+    ))
 }
 
 fn read(file: &Path) -> Result<String, String> {
@@ -93,7 +102,9 @@ fn replace(file: &Path, text: &str) -> io::Result<()> {
     let file = file.canonicalize()?;
     let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
     draft.write_all(text.as_bytes())?;
-    draft.as_file().set_permissions(fs::metadata(&file)?.permissions())?;
+    draft
+        .as_file()
+        .set_permissions(fs::metadata(&file)?.permissions())?;
     draft.as_file().sync_all()?;
     draft.persist(file)?;
     Ok(())

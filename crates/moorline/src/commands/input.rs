@@ -3,7 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use moorline_manifest::{self as manifest, FileKind, InputFile, LoadOptions, Loaded, Problem, Source};
+use moorline_manifest::{
+    self as manifest, FileKind, InputFile, LoadOptions, Loaded, Problem, Source,
+};
 use moorline_render::{Bindings, Options, RenderError, Rendered, Renderer};
 
 use crate::arguments::{Files, Profile, Templating};
@@ -25,16 +27,33 @@ impl Input {
             dialect: files.input.unwrap_or(profile.dialect()),
             recursive: files.recursive == Some(true),
         };
-        Self { paths: files.paths(), options, templating }
+        Self {
+            paths: files.paths(),
+            options,
+            templating,
+        }
     }
 
     pub(super) fn mistakes(&self) -> Vec<String> {
-        let sha = self.templating.as_ref().and_then(|templating| templating.current_sha.as_ref());
+        let sha = self
+            .templating
+            .as_ref()
+            .and_then(|templating| templating.current_sha.as_ref());
         let checks = [
-            (self.paths.is_empty(), "--filenames must be set and not empty"),
-            (sha.is_some_and(|sha| sha.trim().is_empty()), "current-sha is optional but can not be blank"),
+            (
+                self.paths.is_empty(),
+                "--filenames must be set and not empty",
+            ),
+            (
+                sha.is_some_and(|sha| sha.trim().is_empty()),
+                "current-sha is optional but can not be blank",
+            ),
         ];
-        checks.iter().filter(|(fails, _)| *fails).map(|(_, text)| (*text).to_owned()).collect()
+        checks
+            .iter()
+            .filter(|(fails, _)| *fails)
+            .map(|(_, text)| (*text).to_owned())
+            .collect()
     }
 
     /// Any error, in reading, rendering or parsing, makes the engine refuse the whole set.
@@ -60,8 +79,12 @@ impl Input {
 
     /// Blocks for as long as stdin stays open. When templates are rendered, stdin is one.
     pub(super) fn read(&self) -> (Vec<InputFile>, Vec<Problem>) {
-        let (mut files, errors) = manifest::read(&self.paths, &mut io::stdin().lock(), &self.options);
-        for file in files.iter_mut().filter(|file| file.path.is_none() && self.templating.is_some()) {
+        let (mut files, errors) =
+            manifest::read(&self.paths, &mut io::stdin().lock(), &self.options);
+        for file in files
+            .iter_mut()
+            .filter(|file| file.path.is_none() && self.templating.is_some())
+        {
             file.kind = FileKind::Erb;
             if file.name.ends_with(".yml") {
                 file.name += ".erb";
@@ -75,7 +98,9 @@ impl Input {
     }
 
     pub(super) fn renderer(&self) -> Result<Option<Renderer>, Problem> {
-        let Some(templating) = &self.templating else { return Ok(None) };
+        let Some(templating) = &self.templating else {
+            return Ok(None);
+        };
         let bindings = Bindings::parse(&templating.bindings).map_err(|error| Problem {
             source: Source::named("--bindings"),
             message: error.to_string(),
@@ -90,13 +115,23 @@ impl Input {
 }
 
 pub(super) fn render(renderer: &Renderer, file: &InputFile) -> Result<Rendered, Problem> {
-    renderer.render(file).map_err(|RenderError { file, line, message, included_from }| Problem {
-        source: Source::named(&file).at_line(line.unwrap_or(0)),
-        message: match included_from.is_empty() {
-            true => message,
-            false => format!("{message} (partial included from: {})", included_from.join(" -> ")),
+    renderer.render(file).map_err(
+        |RenderError {
+             file,
+             line,
+             message,
+             included_from,
+         }| Problem {
+            source: Source::named(&file).at_line(line.unwrap_or(0)),
+            message: match included_from.is_empty() {
+                true => message,
+                false => format!(
+                    "{message} (partial included from: {})",
+                    included_from.join(" -> ")
+                ),
+            },
         },
-    })
+    )
 }
 
 /// `None` for a template that chose to yield nothing.
@@ -109,6 +144,15 @@ fn expand(renderer: &Renderer, file: InputFile) -> Result<Option<InputFile>, Pro
         return Ok(None);
     }
     let keeps_its_lines = rendered.text.lines().count() == file.text.lines().count();
-    let name = if keeps_its_lines { file.name } else { file.name + RENDERED };
-    Ok(Some(InputFile { name, path: file.path, kind: FileKind::Yaml, text: rendered.text }))
+    let name = if keeps_its_lines {
+        file.name
+    } else {
+        file.name + RENDERED
+    };
+    Ok(Some(InputFile {
+        name,
+        path: file.path,
+        kind: FileKind::Yaml,
+        text: rendered.text,
+    }))
 }

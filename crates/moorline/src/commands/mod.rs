@@ -19,7 +19,9 @@ const KRANE_VERSION: &str = "3.9.1";
 pub(crate) fn run(command: Command, profile: Profile) -> u8 {
     let environment = Environment::read();
     match command {
-        Command::Cluster(command) => cluster::run(request::Request::new(*command, profile, environment)),
+        Command::Cluster(command) => {
+            cluster::run(request::Request::new(*command, profile, environment))
+        }
         Command::Render(arguments) => render::run(arguments, profile, &environment),
         Command::Ejson(command) => ejson::run(&command, &environment),
         Command::Version => version(profile, &environment),
@@ -29,11 +31,21 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
 pub(crate) fn usage(usage: Usage) -> u8 {
     match usage {
         Usage::Help(text) => streams::print_result(&text),
-        Usage::Mistake { message, text, json_for } => {
-            streams::to_stderr(&render_all(&Vec::from_iter(Line::each(Tone::Plain, "", &text)), false));
+        Usage::Mistake {
+            message,
+            text,
+            json_for,
+        } => {
+            streams::to_stderr(&render_all(
+                &Vec::from_iter(Line::each(Tone::Plain, "", &text)),
+                false,
+            ));
             if let Some(command) = json_for {
                 let faults = vec![Fault::new(FaultClass::Configuration, message)];
-                let report = Report { faults, ..Report::default() };
+                let report = Report {
+                    faults,
+                    ..Report::default()
+                };
                 streams::print_result(&json::stopped(&command, None, &report, 1));
             }
             1

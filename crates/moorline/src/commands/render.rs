@@ -22,7 +22,9 @@ pub(super) fn run(arguments: Render, profile: Profile, environment: &Environment
         && let Err(error) = streams::to_stdout(&yaml)
     {
         let message = format!("cannot write to stdout: {error}");
-        rendering.faults.push(Fault::new(FaultClass::Configuration, message));
+        rendering
+            .faults
+            .push(Fault::new(FaultClass::Configuration, message));
     }
     if let Some(github) = &environment.github {
         streams::to_stderr(&github::annotations(github, &rendering.faults));
@@ -43,7 +45,9 @@ fn render(input: &Input) -> (Rendering, String) {
     };
     let mut rendering = Rendering::default();
     let mut yaml = String::new();
-    rendering.faults.extend(input.mistakes().into_iter().map(mistake));
+    rendering
+        .faults
+        .extend(input.mistakes().into_iter().map(mistake));
     let renderer = input.renderer().unwrap_or_else(|problem| {
         rendering.faults.push(mistake(problem.message));
         None
@@ -52,11 +56,23 @@ fn render(input: &Input) -> (Rendering, String) {
         return (rendering, yaml);
     };
     let (files, errors) = input.read();
-    rendering.faults.extend(errors.into_iter().map(|error| fault(FaultClass::Configuration, error)));
-    rendering.warnings.extend(input.left_out().iter().map(ToString::to_string));
+    rendering.faults.extend(
+        errors
+            .into_iter()
+            .map(|error| fault(FaultClass::Configuration, error)),
+    );
+    rendering
+        .warnings
+        .extend(input.left_out().iter().map(ToString::to_string));
     for file in files.iter().filter(|file| file.kind != FileKind::Ejson) {
-        let name = Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy();
-        let mut entry = RenderedFile { name: name.into_owned(), ..RenderedFile::default() };
+        let name = Path::new(&file.name)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let mut entry = RenderedFile {
+            name: name.into_owned(),
+            ..RenderedFile::default()
+        };
         match input::render(&renderer, file) {
             Ok(rendered) => {
                 yaml += &rendered.printable();

@@ -6,8 +6,8 @@ use moorline_deploy::{Fault, FaultClass, PruneScope, Restart, Settings, Target, 
 
 use super::input::Input;
 use crate::arguments::{
-    ClusterCommand, Format, Log, LogFormat, Place, PlanFormat, Profile, Release, Reporting, Run, Set,
-    State, parse_selector,
+    ClusterCommand, Format, Log, LogFormat, Place, PlanFormat, Profile, Release, Reporting, Run,
+    Set, State, parse_selector,
 };
 use crate::environment::Environment;
 use crate::output::{Invocation, Verb};
@@ -44,14 +44,27 @@ impl Request {
     pub(super) fn new(command: ClusterCommand, profile: Profile, environment: Environment) -> Self {
         let mut draft = Draft {
             profile,
-            target: Target { strict_kubeconfig: profile == Profile::Krane, ..Target::default() },
+            target: Target {
+                strict_kubeconfig: profile == Profile::Krane,
+                ..Target::default()
+            },
             settings: profile.settings(),
             outputs: Outputs::default(),
             mistakes: Vec::new(),
         };
         let (verb, work, log) = draft.read(command);
-        let Draft { target, mut settings, outputs, mistakes, .. } = draft;
-        let log_format = log_format(log.log_format.unwrap_or(profile.log_format()), verb, &environment);
+        let Draft {
+            target,
+            mut settings,
+            outputs,
+            mistakes,
+            ..
+        } = draft;
+        let log_format = log_format(
+            log.log_format.unwrap_or(profile.log_format()),
+            verb,
+            &environment,
+        );
         environment.adjust(&mut settings.diagnostics);
         settings.diagnostics.initial_status = log_format == LogFormat::Krane;
         let invocation = Invocation {
@@ -65,8 +78,17 @@ impl Request {
             verbose_log_prefix: log.verbose_log_prefix == Some(true),
             environment,
         };
-        let faults = mistakes.into_iter().map(|text| Fault::new(FaultClass::Configuration, text));
-        Self { work, target, settings, invocation, outputs, faults: faults.collect() }
+        let faults = mistakes
+            .into_iter()
+            .map(|text| Fault::new(FaultClass::Configuration, text));
+        Self {
+            work,
+            target,
+            settings,
+            invocation,
+            outputs,
+            faults: faults.collect(),
+        }
     }
 }
 
@@ -84,11 +106,19 @@ impl Draft {
             ClusterCommand::Deploy(deploy) => {
                 self.namespaced(&deploy.namespace, deploy.context.as_deref());
                 deploy.namespaced.adjust(&mut self.settings);
-                (Verb::Deploy, Work::Deploy(self.set(deploy.set)), self.reporting(deploy.reporting))
+                (
+                    Verb::Deploy,
+                    Work::Deploy(self.set(deploy.set)),
+                    self.reporting(deploy.reporting),
+                )
             }
             ClusterCommand::GlobalDeploy(deploy) => {
                 self.global(&deploy.state, deploy.context.as_deref());
-                (Verb::GlobalDeploy, Work::Deploy(self.set(deploy.set)), self.reporting(deploy.reporting))
+                (
+                    Verb::GlobalDeploy,
+                    Work::Deploy(self.set(deploy.set)),
+                    self.reporting(deploy.reporting),
+                )
             }
             ClusterCommand::Plan(plan) => {
                 self.place(&plan.place);
@@ -118,7 +148,11 @@ impl Draft {
                 rollback.pruning.adjust(&mut self.settings);
                 rollback.namespaced.adjust(&mut self.settings);
                 self.confine_global_pruning();
-                (Verb::Rollback, Work::Rollback(rollback.to), self.reporting(rollback.reporting))
+                (
+                    Verb::Rollback,
+                    Work::Rollback(rollback.to),
+                    self.reporting(rollback.reporting),
+                )
             }
             ClusterCommand::Restart(restart) => {
                 self.namespaced(&restart.namespace, restart.context.as_deref());
@@ -129,12 +163,20 @@ impl Draft {
                     statefulsets: restart.statefulsets,
                     daemonsets: restart.daemonsets,
                 };
-                (Verb::Restart, Work::Restart(names), self.reporting(restart.reporting))
+                (
+                    Verb::Restart,
+                    Work::Restart(names),
+                    self.reporting(restart.reporting),
+                )
             }
             ClusterCommand::Run(run) => {
                 self.namespaced(&run.namespace, run.context.as_deref());
                 run.verification.adjust(&mut self.settings);
-                (Verb::Run, Work::Run(self.task(&run)), self.reporting(run.reporting))
+                (
+                    Verb::Run,
+                    Work::Run(self.task(&run)),
+                    self.reporting(run.reporting),
+                )
             }
         }
     }
@@ -148,19 +190,28 @@ impl Draft {
 
     fn global(&mut self, state: &State, context: Option<&str>) {
         self.target.global = true;
-        self.namespaced(state.state_namespace.as_deref().unwrap_or("kube-system"), context);
+        self.namespaced(
+            state.state_namespace.as_deref().unwrap_or("kube-system"),
+            context,
+        );
     }
 
     /// An empty word is usually an unset shell variable, and must not mean "the current one".
     fn namespaced(&mut self, namespace: &str, context: Option<&str>) {
         self.require(!namespace.trim().is_empty(), "Namespace can not be blank");
-        self.require(context.is_none_or(|name| !name.trim().is_empty()), "Context can not be blank");
+        self.require(
+            context.is_none_or(|name| !name.trim().is_empty()),
+            "Context can not be blank",
+        );
         self.target.namespace = namespace.to_owned();
         self.target.context = context.map(String::from);
     }
 
     fn release(&mut self, release: &Release) {
-        self.require(release.release.as_deref() != Some(""), "--release can not be blank");
+        self.require(
+            release.release.as_deref() != Some(""),
+            "--release can not be blank",
+        );
         self.target.release.clone_from(&release.release);
         self.selector(release.selector.as_deref());
     }
@@ -203,18 +254,32 @@ impl Draft {
     }
 
     fn task(&mut self, run: &Run) -> Task {
-        self.require(!run.template.trim().is_empty(), "--template can not be blank");
+        self.require(
+            !run.template.trim().is_empty(),
+            "--template can not be blank",
+        );
         let mut env = Vec::new();
-        for entry in run.env_vars.iter().flat_map(|text| text.split(',')).filter(|e| !e.is_empty()) {
+        for entry in run
+            .env_vars
+            .iter()
+            .flat_map(|text| text.split(','))
+            .filter(|e| !e.is_empty())
+        {
             let (name, value) = entry.split_once('=').unwrap_or((entry, ""));
             // The entry is not quoted, since its value may be a secret.
-            self.require(!name.is_empty(), "--env-vars has an entry with no name before its =");
+            self.require(
+                !name.is_empty(),
+                "--env-vars has an entry with no name before its =",
+            );
             env.push((name.to_owned(), value.to_owned()));
         }
         let words = |text: &String| text.split_whitespace().map(String::from).collect();
         Task {
             template: run.template.clone(),
-            command: [&run.command, &run.trailing_command].into_iter().find(|c| !c.is_empty()).cloned(),
+            command: [&run.command, &run.trailing_command]
+                .into_iter()
+                .find(|c| !c.is_empty())
+                .cloned(),
             arguments: run.arguments.as_ref().map(words),
             env,
         }

@@ -31,7 +31,8 @@ impl Board {
             Event::Written { id, action, .. } => {
                 // An object with `generateName` is announced under that prefix.
                 if !self.0.contains_key(id) {
-                    self.0.retain(|known, row| row.action.is_some() || !is_prefix(known, id));
+                    self.0
+                        .retain(|known, row| row.action.is_some() || !is_prefix(known, id));
                 }
                 self.0.entry(id.clone()).or_default().action = Some(*action);
             }
@@ -48,7 +49,11 @@ impl Board {
 
     /// Those with a problem come first.
     pub(super) fn unsettled(&self) -> Vec<(&ObjectId, &Row)> {
-        let mut rows: Vec<_> = self.0.iter().filter(|(_, row)| row.is_unsettled()).collect();
+        let mut rows: Vec<_> = self
+            .0
+            .iter()
+            .filter(|(_, row)| row.is_unsettled())
+            .collect();
         rows.sort_by_key(|(_, row)| row.urgency());
         rows
     }
@@ -73,12 +78,17 @@ impl Board {
 
     /// Objects that are unchanged and healthy get no row.
     pub(super) fn rows(&self, size: Size, limit: usize) -> Vec<Line> {
-        let is_news = |row: &Row| row.action.is_none_or(words::is_change) || row.urgency() < SETTLED;
+        let is_news =
+            |row: &Row| row.action.is_none_or(words::is_change) || row.urgency() < SETTLED;
         let mut rows: Vec<_> = self.0.iter().filter(|(_, row)| is_news(row)).collect();
         rows.sort_by_key(|(_, row)| row.urgency());
         rows.truncate(limit);
         let name = |id: &ObjectId| clip(&id.to_string(), size.columns * 2 / 5);
-        let width = rows.iter().map(|(id, _)| name(id).chars().count()).max().unwrap_or(0);
+        let width = rows
+            .iter()
+            .map(|(id, _)| name(id).chars().count())
+            .max()
+            .unwrap_or(0);
         let line = |(id, row): (&ObjectId, &Row)| {
             let (tone, state) = row.state();
             Line::new(tone, pad(state, 11))
@@ -98,8 +108,13 @@ impl Row {
     }
 
     pub(super) fn detail(&self) -> &str {
-        let Some(verdict) = &self.verdict else { return "" };
-        verdict.problems.first().map_or(&verdict.summary, |problem| &problem.cause)
+        let Some(verdict) = &self.verdict else {
+            return "";
+        };
+        verdict
+            .problems
+            .first()
+            .map_or(&verdict.summary, |problem| &problem.cause)
     }
 
     fn is_unsettled(&self) -> bool {
@@ -107,7 +122,9 @@ impl Row {
     }
 
     fn has_problem(&self) -> bool {
-        self.verdict.as_ref().is_some_and(|verdict| !verdict.problems.is_empty())
+        self.verdict
+            .as_ref()
+            .is_some_and(|verdict| !verdict.problems.is_empty())
     }
 
     fn urgency(&self) -> u8 {
@@ -134,5 +151,8 @@ impl Row {
 fn is_prefix(known: &ObjectId, written: &ObjectId) -> bool {
     // The server adds five characters.
     known.kind == written.kind
-        && written.name.strip_prefix(&known.name).is_some_and(|suffix| suffix.len() == 5)
+        && written
+            .name
+            .strip_prefix(&known.name)
+            .is_some_and(|suffix| suffix.len() == 5)
 }

@@ -155,7 +155,9 @@ impl Screen {
                 }
             }
             if text.is_empty() && !self.ended {
-                let lines = self.printer.heartbeat(now.saturating_sub(self.last_line), now);
+                let lines = self
+                    .printer
+                    .heartbeat(now.saturating_sub(self.last_line), now);
                 text = render_all(&lines, self.colour);
             }
             self.draw(&text, now);
@@ -190,7 +192,11 @@ impl Screen {
             return;
         }
         self.last_frame = now;
-        let table = if self.ended { Vec::new() } else { self.printer.table(size(), now) };
+        let table = if self.ended {
+            Vec::new()
+        } else {
+            self.printer.table(size(), now)
+        };
         if text.is_empty() && table == self.table {
             return;
         }
@@ -206,5 +212,8 @@ impl Screen {
 fn size() -> Size {
     let (columns, rows) = terminal_size::terminal_size_of(io::stderr())
         .map_or((80, 24), |(width, height)| (width.0, height.0));
-    Size { columns: columns.into(), rows: rows.into() }
+    Size {
+        columns: columns.into(),
+        rows: rows.into(),
+    }
 }

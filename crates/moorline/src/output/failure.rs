@@ -19,7 +19,11 @@ pub(super) struct Room {
 }
 
 impl Room {
-    pub(super) const AMPLE: Self = Self { log_lines: usize::MAX, events: 10, problems: 10 };
+    pub(super) const AMPLE: Self = Self {
+        log_lines: usize::MAX,
+        events: 10,
+        problems: 10,
+    };
 }
 
 /// The objects that kept the run from passing, root causes first.
@@ -38,7 +42,12 @@ pub(super) fn culprits<'a>(report: &'a Report, invocation: &Invocation) -> Vec<&
         let has_failed = outcome(object) == Some(Outcome::Failed);
         // Pods wait for their claims, never the reverse.
         let is_claim = object.id.kind.is("", "PersistentVolumeClaim");
-        (waits_on_others(object), !has_failed, problem(object).is_none(), !is_claim)
+        (
+            waits_on_others(object),
+            !has_failed,
+            problem(object).is_none(),
+            !is_claim,
+        )
     });
     culprits
 }
@@ -46,20 +55,42 @@ pub(super) fn culprits<'a>(report: &'a Report, invocation: &Invocation) -> Vec<&
 pub(super) fn report(culprits: &[&ObjectReport], invocation: &Invocation) -> Vec<Line> {
     let groups = words::group(culprits.iter().map(|object| (signature(object), *object)));
     let is_root = |members: &[&ObjectReport]| {
-        members.first().is_some_and(|first| !waits_on_others(first) && problem(first).is_some())
+        members
+            .first()
+            .is_some_and(|first| !waits_on_others(first) && problem(first).is_some())
     };
-    let roots = groups.iter().take_while(|(_, members)| is_root(members)).count();
+    let roots = groups
+        .iter()
+        .take_while(|(_, members)| is_root(members))
+        .count();
     let detailed = roots.clamp(1, DETAILED_CAUSES);
     let mut room = match (detailed, groups.len()) {
-        (1, ..=3) => Room { log_lines: 10, events: 3, problems: 2 },
-        (1, _) | (_, 2) => Room { log_lines: 5, events: 1, problems: 1 },
-        _ => Room { log_lines: 3, events: 1, problems: 1 },
+        (1, ..=3) => Room {
+            log_lines: 10,
+            events: 3,
+            problems: 2,
+        },
+        (1, _) | (_, 2) => Room {
+            log_lines: 5,
+            events: 1,
+            problems: 1,
+        },
+        _ => Room {
+            log_lines: 3,
+            events: 1,
+            problems: 1,
+        },
     };
-    room.log_lines = invocation.environment.log_line_limit.unwrap_or(room.log_lines);
+    room.log_lines = invocation
+        .environment
+        .log_line_limit
+        .unwrap_or(room.log_lines);
 
     let mut lines = Vec::new();
     for (place, (_, members)) in groups.iter().enumerate().take(detailed + ONE_LINERS) {
-        let Some((first, alike)) = members.split_first() else { continue };
+        let Some((first, alike)) = members.split_first() else {
+            continue;
+        };
         if place < detailed {
             lines.push(headline(first, 0, 600));
             lines.extend(evidence(first, room, invocation));
@@ -72,10 +103,15 @@ pub(super) fn report(culprits: &[&ObjectReport], invocation: &Invocation) -> Vec
             lines.push(headline(first, alike.len(), 160));
         }
     }
-    let rest = groups.iter().skip(detailed + ONE_LINERS).flat_map(|(_, members)| members);
+    let rest = groups
+        .iter()
+        .skip(detailed + ONE_LINERS)
+        .flat_map(|(_, members)| members);
     let rest = words::list(rest.map(|object| &object.id), 3);
     if !rest.is_empty() {
-        lines.push(Line::plain(format!("Also: {rest}; --output json lists all")));
+        lines.push(Line::plain(format!(
+            "Also: {rest}; --output json lists all"
+        )));
     }
     if groups.len() > detailed {
         lines.push(Line::default());
@@ -104,39 +140,63 @@ pub(super) fn outcome(object: &ObjectReport) -> Option<Outcome> {
 }
 
 pub(super) fn evidence(object: &ObjectReport, room: Room, invocation: &Invocation) -> Vec<Line> {
-    let problems = object.verdict.as_ref().map_or(&[][..], |verdict| &verdict.problems);
+    let problems = object
+        .verdict
+        .as_ref()
+        .map_or(&[][..], |verdict| &verdict.problems);
     let mut lines = Vec::new();
     for (place, problem) in problems.iter().enumerate().take(room.problems) {
         if place > 0 {
-            lines.push(Line::plain(format!("  also: {}", clip(&problem.cause, 300))));
+            lines.push(Line::plain(format!(
+                "  also: {}",
+                clip(&problem.cause, 300)
+            )));
         }
         lines.extend(whereabouts(problem));
-        let log = object.logs.iter().find(|log| Some(&log.source) == problem.log.as_ref());
+        let log = object
+            .logs
+            .iter()
+            .find(|log| Some(&log.source) == problem.log.as_ref());
         match log {
             Some(log) if place == 0 || room.log_lines == usize::MAX => {
                 lines.extend(tail(log, room.log_lines));
             }
             None if place == 0 && problem.log.is_some() && !invocation.environment.fetch_logs => {
-                lines.push(Line::new(Tone::Faint, format!("  no log: {NO_LOGS} is set")));
+                lines.push(Line::new(
+                    Tone::Faint,
+                    format!("  no log: {NO_LOGS} is set"),
+                ));
             }
             _ => {}
         }
     }
     for event in telling_events(object).take(room.events) {
-        let times = if event.count > 1 { format!(" (x{})", event.count) } else { String::new() };
+        let times = if event.count > 1 {
+            format!(" (x{})", event.count)
+        } else {
+            String::new()
+        };
         let text = format!("{}: {}{times}", event.reason, clip(&event.message, 240));
         lines.push(Line::new(Tone::Faint, "  event: ").then(Tone::Plain, text));
     }
     if !invocation.environment.fetch_events {
-        lines.push(Line::new(Tone::Faint, format!("  no events: {NO_EVENTS} is set")));
+        lines.push(Line::new(
+            Tone::Faint,
+            format!("  no events: {NO_EVENTS} is set"),
+        ));
     }
     match (object.cut_off, &object.verdict) {
         (Some(limit), _) => {
             let seconds = limit.as_secs();
-            lines.push(Line::plain(format!("  --global-timeout ran out after {seconds}s")));
+            lines.push(Line::plain(format!(
+                "  --global-timeout ran out after {seconds}s"
+            )));
         }
         (None, Some(verdict)) if verdict.outcome == Outcome::TimedOut => {
-            lines.push(Line::plain(format!("  {} ({})", verdict.summary, verdict.limit)));
+            lines.push(Line::plain(format!(
+                "  {} ({})",
+                verdict.summary, verdict.limit
+            )));
         }
         _ => {}
     }
@@ -161,23 +221,38 @@ fn headline(object: &ObjectReport, alike: usize, limit: usize) -> Line {
 
 fn whereabouts(problem: &Problem) -> Option<Line> {
     let parts = [
-        problem.pods.first().map(|_| format!("pod {}", words::list(&problem.pods, 1))),
+        problem
+            .pods
+            .first()
+            .map(|_| format!("pod {}", words::list(&problem.pods, 1))),
         problem.node.as_ref().map(|node| format!("node {node}")),
-        problem.container.as_ref().map(|container| format!("container {container}")),
+        problem
+            .container
+            .as_ref()
+            .map(|container| format!("container {container}")),
         problem.exit_code.map(|code| format!("exit code {code}")),
-        (problem.restarts.and_then(|restarts| usize::try_from(restarts).ok()))
-            .filter(|restarts| *restarts > 0)
-            .map(|restarts| words::count(restarts, "restart")),
+        (problem
+            .restarts
+            .and_then(|restarts| usize::try_from(restarts).ok()))
+        .filter(|restarts| *restarts > 0)
+        .map(|restarts| words::count(restarts, "restart")),
     ];
     let text = words::list(parts.into_iter().flatten(), usize::MAX);
     (!text.is_empty()).then(|| Line::plain(format!("  {text}")))
 }
 
 fn tail(log: &LogTail, limit: usize) -> Vec<Line> {
-    let title = if log.source.previous { "log of the crashed run" } else { "log" };
+    let title = if log.source.previous {
+        "log of the crashed run"
+    } else {
+        "log"
+    };
     let heading = |rest: &str| Line::new(Tone::Faint, format!("  {title}:{rest}"));
     let lines: Vec<_> = match &log.lines {
-        Ok(lines) => lines.iter().filter(|line| !line.trim().is_empty()).collect(),
+        Ok(lines) => lines
+            .iter()
+            .filter(|line| !line.trim().is_empty())
+            .collect(),
         Err(why) => return vec![heading(&format!(" not available ({})", clip(why, 200)))],
     };
     if lines.is_empty() {
@@ -222,11 +297,16 @@ fn signature(object: &ObjectReport) -> (Option<Outcome>, String, String) {
         let word = word.trim_matches(|c: char| !c.is_alphanumeric());
         names.iter().any(|name| *name == word)
     };
-    let log = object.logs.iter().find(|log| Some(&log.source) == problem.and_then(|p| p.log.as_ref()));
+    let log = object
+        .logs
+        .iter()
+        .find(|log| Some(&log.source) == problem.and_then(|p| p.log.as_ref()));
     let last_line = log.and_then(|log| log.lines.as_ref().ok()?.last());
     (
         outcome(object),
         cause.split(' ').filter(|word| !is_name(word)).collect(),
-        last_line.map_or(String::new(), |line| line.replace(|c: char| c.is_ascii_digit(), "")),
+        last_line.map_or(String::new(), |line| {
+            line.replace(|c: char| c.is_ascii_digit(), "")
+        }),
     )
 }

@@ -37,7 +37,9 @@ fn document(report: &Report, invocation: &Invocation) -> String {
     let cases = cases(report, invocation);
     let count = |element| {
         let findings = cases.iter().filter_map(|case| case.result.as_ref());
-        findings.filter(|finding| finding.element == element).count()
+        findings
+            .filter(|finding| finding.element == element)
+            .count()
     };
     let name = escape(&format!("moorline {}", invocation.title()));
     let totals = format!(
@@ -75,7 +77,11 @@ fn cases<'a>(report: &'a Report, invocation: &Invocation) -> Vec<Case<'a>> {
         name: object.id.to_string(),
         source: object.source.as_ref(),
         seconds: object.elapsed.as_secs_f64(),
-        result: finding(object, culprits.iter().any(|o| o.id == object.id), invocation),
+        result: finding(
+            object,
+            culprits.iter().any(|o| o.id == object.id),
+            invocation,
+        ),
     });
     let mut cases: Vec<_> = faults.chain(objects).collect();
 
@@ -97,7 +103,13 @@ fn cases<'a>(report: &'a Report, invocation: &Invocation) -> Vec<Case<'a>> {
 }
 
 fn finding(object: &ObjectReport, is_culprit: bool, invocation: &Invocation) -> Option<Finding> {
-    let brief = |element, message| Some(Finding { element, message, body: String::new() });
+    let brief = |element, message| {
+        Some(Finding {
+            element,
+            message,
+            body: String::new(),
+        })
+    };
     match (failure::outcome(object), &object.drift) {
         _ if is_culprit => Some(Finding {
             element: "failure",
@@ -106,9 +118,10 @@ fn finding(object: &ObjectReport, is_culprit: bool, invocation: &Invocation) -> 
         }),
         (_, Some(drift)) if invocation.strict => brief("failure", words::drift(drift)),
         (Some(Outcome::Passed), _) => None,
-        (Some(outcome), _) => {
-            brief("skipped", format!("{}: {}", words::outcome(outcome).1, failure::cause(object)))
-        }
+        (Some(outcome), _) => brief(
+            "skipped",
+            format!("{}: {}", words::outcome(outcome).1, failure::cause(object)),
+        ),
         (None, _) => brief("skipped", "not judged".to_owned()),
     }
 }
@@ -116,22 +129,35 @@ fn finding(object: &ObjectReport, is_culprit: bool, invocation: &Invocation) -> 
 impl Case<'_> {
     fn xml(&self, class: &str) -> String {
         let name = escape(&self.name);
-        let mut xml =
-            format!(r#"    <testcase classname="{class}" name="{name}" time="{:.3}""#, self.seconds);
+        let mut xml = format!(
+            r#"    <testcase classname="{class}" name="{name}" time="{:.3}""#,
+            self.seconds
+        );
         if let Some(source) = self.source {
             xml += &format!(r#" file="{}""#, escape(source.file()));
             if source.line() > 0 {
                 xml += &format!(r#" line="{}""#, source.line());
             }
         }
-        let Some(Finding { element, message, body }) = &self.result else { return xml + "/>\n" };
+        let Some(Finding {
+            element,
+            message,
+            body,
+        }) = &self.result
+        else {
+            return xml + "/>\n";
+        };
         let body: String = body.lines().map(|line| escape(line) + "\n").collect();
         let message = escape(message);
-        format!("{xml}>\n      <{element} message=\"{message}\">{body}</{element}>\n    </testcase>\n")
+        format!(
+            "{xml}>\n      <{element} message=\"{message}\">{body}</{element}>\n    </testcase>\n"
+        )
     }
 }
 
 fn escape(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;");
-    text.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

@@ -34,7 +34,8 @@ impl Line {
         indent: &'a str,
         text: &'a str,
     ) -> impl Iterator<Item = Self> + 'a {
-        text.lines().map(move |line| Self::plain(indent).then(tone, line))
+        text.lines()
+            .map(move |line| Self::plain(indent).then(tone, line))
     }
 
     pub(crate) fn then(mut self, tone: Tone, text: impl Display) -> Self {
@@ -89,7 +90,10 @@ impl Tone {
 }
 
 pub(crate) fn render_all(lines: &[Line], colour: bool) -> String {
-    lines.iter().map(|line| line.render(colour) + "\n").collect()
+    lines
+        .iter()
+        .map(|line| line.render(colour) + "\n")
+        .collect()
 }
 
 /// Drops escape sequences, as coloured logs have, and whatever else a terminal would act on.
@@ -127,7 +131,10 @@ pub(super) fn clip(text: &str, limit: usize) -> String {
     }
     let tail = limit / 3;
     let head: String = text.chars().take(limit - tail).collect();
-    format!("{head}…{}", text.chars().skip(length - tail).collect::<String>())
+    format!(
+        "{head}…{}",
+        text.chars().skip(length - tail).collect::<String>()
+    )
 }
 
 pub(super) fn pad(text: &str, columns: usize) -> String {
@@ -143,7 +150,10 @@ fn fit(text: &str, columns: usize) -> String {
         used += character.width().unwrap_or(0);
         used <= columns
     };
-    text.chars().take_while(fits).chain((columns > 0).then_some('…')).collect()
+    text.chars()
+        .take_while(fits)
+        .chain((columns > 0).then_some('…'))
+        .collect()
 }
 
 /// GitHub, Azure Pipelines and TeamCity obey these anywhere in a line.
@@ -168,7 +178,10 @@ mod tests {
             ("a\r::error::b\n::error::c", "a ::error::b ::error::c"),
             (" \u{a0}::add-mask::x", " \u{a0}: :add-mask::x"),
             (":\x1b[m::error::x", ": ::error::x"),
-            ("x #\0#[error]y ##vso[task.complete]", "x ## [error]y ##vso [task.complete]"),
+            (
+                "x #\0#[error]y ##vso[task.complete]",
+                "x ## [error]y ##vso [task.complete]",
+            ),
         ];
         for (text, expected) in cases {
             assert_eq!(Line::plain(text).render(false), expected);

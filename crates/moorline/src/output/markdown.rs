@@ -17,14 +17,21 @@ pub(crate) fn plan(plan: &Plan, invocation: &Invocation) -> String {
     page.section("Errors", "text", &summary::faults(&plan.faults), BYTES / 3);
     page.section("Pruned", "diff", &plan::prunes(plan), BYTES / 3);
     let mut remarks = summary::spared(&plan.kept, &plan.leftovers);
-    remarks.extend(plan.warnings.iter().map(|w| Line::plain(format!("Warning: {}", words::warning(w)))));
+    remarks.extend(
+        plan.warnings
+            .iter()
+            .map(|w| Line::plain(format!("Warning: {}", words::warning(w)))),
+    );
     page.section("Remarks", "text", &remarks, BYTES / 10);
 
     let mut changes = Vec::new();
     for mut block in plan::changes(plan).map(plan::object) {
         if block.len() > LINES_PER_OBJECT {
             let rest = block.split_off(LINES_PER_OBJECT).len();
-            block.push(Line::plain(format!("      … and {}", words::count(rest, "more line"))));
+            block.push(Line::plain(format!(
+                "      … and {}",
+                words::count(rest, "more line")
+            )));
         }
         changes.extend(block);
     }
@@ -39,12 +46,28 @@ pub(super) fn report(report: &Report, invocation: &Invocation) -> String {
     result.extend(summary::result(report, invocation));
     page.section("Result", "text", &result, BYTES / 2);
     let mut remarks = summary::remarks(report, invocation);
-    remarks.extend(report.warnings.iter().map(|w| Line::plain(format!("Warning: {}", words::warning(w)))));
+    remarks.extend(
+        report
+            .warnings
+            .iter()
+            .map(|w| Line::plain(format!("Warning: {}", words::warning(w)))),
+    );
     page.section("Remarks", "text", &remarks, BYTES / 10);
-    let written = report.objects.iter().filter(|o| o.write == moorline_deploy::WriteState::Written);
-    let pruned = report.pruned.iter().map(|id| Line::new(Tone::Bad, format!("pruned {id}")));
+    let written = report
+        .objects
+        .iter()
+        .filter(|o| o.write == moorline_deploy::WriteState::Written);
+    let pruned = report
+        .pruned
+        .iter()
+        .map(|id| Line::new(Tone::Bad, format!("pruned {id}")));
     let written = written.map(|o| Line::plain(format!("{} {}", words::done(o.action), o.id)));
-    page.section("Changes", "text", &pruned.chain(written).collect::<Vec<_>>(), BYTES);
+    page.section(
+        "Changes",
+        "text",
+        &pruned.chain(written).collect::<Vec<_>>(),
+        BYTES,
+    );
     page.0
 }
 
@@ -54,7 +77,12 @@ impl Page {
     /// `verdict` must be our own words.
     fn new(invocation: &Invocation, verdict: &str) -> Self {
         let is_tame = |c: &char| c.is_ascii_alphanumeric() || matches!(c, ' ' | '-' | '.');
-        let title: String = invocation.title().chars().filter(is_tame).take(100).collect();
+        let title: String = invocation
+            .title()
+            .chars()
+            .filter(is_tame)
+            .take(100)
+            .collect();
         Self(format!("### `moorline {title}`\n\n**{verdict}**\n"))
     }
 
@@ -63,9 +91,17 @@ impl Page {
             return;
         }
         // The margin holds the heading, the fences and the notice of a cut.
-        let mut room = share.min(BYTES.saturating_sub(self.0.len())).saturating_sub(200);
-        let mut fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
-        let rendered = lines.iter().map(|line| without_long_fences(&line.render(false)) + "\n");
+        let mut room = share
+            .min(BYTES.saturating_sub(self.0.len()))
+            .saturating_sub(200);
+        let mut fits = |line: &String| {
+            room.checked_sub(line.len())
+                .map(|left| room = left)
+                .is_some()
+        };
+        let rendered = lines
+            .iter()
+            .map(|line| without_long_fences(&line.render(false)) + "\n");
         let shown: Vec<_> = rendered.take_while(|line| fits(line)).collect();
         let body = shown.concat();
         self.0 += &format!("\n#### {heading}\n\n{FENCE}{language}\n{body}{FENCE}\n");

@@ -58,7 +58,14 @@ impl Metrics {
                 self.rolling_back = true;
                 Vec::new()
             }
-            (Event::Connected { context, namespace_labels, .. }, _) => {
+            (
+                Event::Connected {
+                    context,
+                    namespace_labels,
+                    ..
+                },
+                _,
+            ) => {
                 self.context.clone_from(context);
                 if self.namespace.is_some() {
                     self.namespace_labels.clone_from(namespace_labels);
@@ -69,31 +76,64 @@ impl Metrics {
                 early.push(event.clone());
                 Vec::new()
             }
-            (Event::Timed { step: Step::Sync, duration, .. }, _) => {
+            (
+                Event::Timed {
+                    step: Step::Sync,
+                    duration,
+                    ..
+                },
+                _,
+            ) => {
                 vec![timing("sync", *duration, self.place(&["sha:"]))]
             }
-            (Event::Timed { step, duration, failed }, _) if deploys => {
-                self.step(*step, *duration, *failed)
-            }
+            (
+                Event::Timed {
+                    step,
+                    duration,
+                    failed,
+                },
+                _,
+            ) if deploys => self.step(*step, *duration, *failed),
             (Event::Discovered(objects), _) if deploys => {
                 vec![gauge("discover_resources", objects.len(), self.base(&[]))]
             }
-            (Event::Batch { predeploy: true, objects }, _) => {
+            (
+                Event::Batch {
+                    predeploy: true,
+                    objects,
+                },
+                _,
+            ) => {
                 for object in objects {
-                    *self.predeployed.entry(object.id.kind.kind.clone()).or_default() += 1;
+                    *self
+                        .predeployed
+                        .entry(object.id.kind.kind.clone())
+                        .or_default() += 1;
                 }
                 Vec::new()
             }
-            (Event::Judged { id, verdict, elapsed }, _) => {
-                self.resource(id, verdict.outcome, *elapsed).into_iter().collect()
-            }
+            (
+                Event::Judged {
+                    id,
+                    verdict,
+                    elapsed,
+                },
+                _,
+            ) => self
+                .resource(id, verdict.outcome, *elapsed)
+                .into_iter()
+                .collect(),
             _ => Vec::new(),
         }
     }
 
     pub(crate) fn end(&mut self, report: &Report) -> Vec<String> {
         let mut datagrams = self.release_early();
-        for object in report.objects.iter().filter(|object| object.cut_off.is_some()) {
+        for object in report
+            .objects
+            .iter()
+            .filter(|object| object.cut_off.is_some())
+        {
             let outcome = failure::outcome(object).unwrap_or(Outcome::TimedOut);
             datagrams.extend(self.resource(&object.id, outcome, object.elapsed));
         }
@@ -104,23 +144,46 @@ impl Metrics {
             _ => ("status:failed", "failed"),
         };
         match self.verb {
-            Verb::Run => datagrams.push(timing("task_runner", report.duration, self.place(&[status]))),
+            Verb::Run => datagrams.push(timing(
+                "task_runner",
+                report.duration,
+                self.place(&[status]),
+            )),
             Verb::Restart => {
                 let mut tags = self.place(&[status]);
                 for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
-                    let count = report.objects.iter().filter(|o| o.id.kind.kind == kind).count();
+                    let count = report
+                        .objects
+                        .iter()
+                        .filter(|o| o.id.kind.kind == kind)
+                        .count();
                     tags.push(format!("{}s:{count}", kind.to_lowercase()));
                 }
                 datagrams.push(timing("restart", report.duration, tags));
             }
             _ => {
-                let of = self.namespace.as_ref().map_or(String::new(), |name| format!(" of {name}"));
+                let of = self
+                    .namespace
+                    .as_ref()
+                    .map_or(String::new(), |name| format!(" of {name}"));
                 let title = clean(&format!("Krane.Deployment{of} {ending}"));
                 let text = clean(&format!("The deploy{of} to {} {ending}", self.context));
-                let alert = if report.outcome.is_success() { "success" } else { "error" };
-                let event = format!("_e{{{},{}}}:{title}|{text}|t:{alert}", title.len(), text.len());
+                let alert = if report.outcome.is_success() {
+                    "success"
+                } else {
+                    "error"
+                };
+                let event = format!(
+                    "_e{{{},{}}}:{title}|{text}|t:{alert}",
+                    title.len(),
+                    text.len()
+                );
                 datagrams.push(tagged(event, self.base(&[status])));
-                datagrams.push(timing("all_resources", report.duration, self.base(&[status])));
+                datagrams.push(timing(
+                    "all_resources",
+                    report.duration,
+                    self.base(&[status]),
+                ));
             }
         }
         datagrams
@@ -148,7 +211,8 @@ impl Metrics {
             let mut counts = std::mem::take(&mut self.predeployed);
             let built_in = PREDEPLOY_KINDS.map(|kind| counts.remove(kind).unwrap_or(0));
             let counts = built_in.into_iter().chain(counts.into_values());
-            datagrams.extend(counts.map(|count| gauge("priority_resources", count, self.base(&[]))));
+            datagrams
+                .extend(counts.map(|count| gauge("priority_resources", count, self.base(&[]))));
         }
         datagrams.push(timing(name, duration, self.base(tags)));
         datagrams
@@ -164,7 +228,9 @@ impl Metrics {
             Outcome::TimedOut => "status:timeout",
         };
         let kind = format!("type:{}", id.kind.kind);
-        self.judged.insert(id.clone()).then(|| timing("resource", elapsed, self.base(&[&kind, status])))
+        self.judged
+            .insert(id.clone())
+            .then(|| timing("resource", elapsed, self.base(&[&kind, status])))
     }
 
     fn request_error(&self, attempt: &Attempt) -> String {
@@ -173,23 +239,38 @@ impl Metrics {
             format!("max_attempt:{}", attempt.number.max(5)),
             format!("current_attempt:{}", attempt.number),
         ];
-        tagged("Krane.kubectl.error:1|c".to_owned(), self.place(&tags.each_ref().map(String::as_str)))
+        tagged(
+            "Krane.kubectl.error:1|c".to_owned(),
+            self.place(&tags.each_ref().map(String::as_str)),
+        )
     }
 
     fn place(&self, more: &[&str]) -> Vec<String> {
-        let namespace = self.namespace.iter().map(|name| format!("namespace:{name}"));
+        let namespace = self
+            .namespace
+            .iter()
+            .map(|name| format!("namespace:{name}"));
         let context = format!("context:{}", self.context);
-        namespace.chain([context]).chain(more.iter().map(|tag| (*tag).to_owned())).collect()
+        namespace
+            .chain([context])
+            .chain(more.iter().map(|tag| (*tag).to_owned()))
+            .collect()
     }
 
     fn base(&self, more: &[&str]) -> Vec<String> {
-        let labels = self.namespace_labels.iter().map(|(key, value)| format!("{key}:{value}"));
+        let labels = self
+            .namespace_labels
+            .iter()
+            .map(|(key, value)| format!("{key}:{value}"));
         self.place(more).into_iter().chain(labels).collect()
     }
 }
 
 fn timing(name: &str, duration: Duration, tags: Vec<String>) -> String {
-    tagged(format!("Krane.{name}.duration:{:.1}|d", duration.as_secs_f64()), tags)
+    tagged(
+        format!("Krane.{name}.duration:{:.1}|d", duration.as_secs_f64()),
+        tags,
+    )
 }
 
 fn gauge(name: &str, count: usize, tags: Vec<String>) -> String {

@@ -23,31 +23,51 @@ pub(crate) fn text(plan: &Plan) -> Vec<Line> {
         lines.extend(is_spaced.then(Line::default));
     }
     lines.extend((!is_spaced).then(Line::default));
-    lines.extend(plan.faults.is_empty().then(|| Line::new(Tone::Strong, totals(plan))));
+    lines.extend(
+        plan.faults
+            .is_empty()
+            .then(|| Line::new(Tone::Strong, totals(plan))),
+    );
     lines
 }
 
 pub(super) fn changes(plan: &Plan) -> impl Iterator<Item = &PlannedObject> {
-    plan.objects.iter().filter(|object| words::is_change(object.action))
+    plan.objects
+        .iter()
+        .filter(|object| words::is_change(object.action))
 }
 
 pub(super) fn prunes(plan: &Plan) -> Vec<Line> {
-    plan.prunes.iter().map(|id| Line::new(Tone::Bad, format!("- prune {id}"))).collect()
+    plan.prunes
+        .iter()
+        .map(|id| Line::new(Tone::Bad, format!("- prune {id}")))
+        .collect()
 }
 
 pub(crate) fn totals(plan: &Plan) -> String {
     if !plan.faults.is_empty() {
-        return format!("The deploy would be refused: {}.", words::count(plan.faults.len(), "error"));
+        return format!(
+            "The deploy would be refused: {}.",
+            words::count(plan.faults.len(), "error")
+        );
     }
     let unchanged = plan.objects.len() - changes(plan).count();
     if !plan.has_changes() {
-        return format!("No changes: {} up to date.", words::count(unchanged, "object"));
+        return format!(
+            "No changes: {} up to date.",
+            words::count(unchanged, "object")
+        );
     }
     let actions = changes(plan).map(|object| words::action(object.action));
-    let actions = actions.chain(plan.prunes.iter().map(|_| "prune")).map(|word| (word, ()));
+    let actions = actions
+        .chain(plan.prunes.iter().map(|_| "prune"))
+        .map(|word| (word, ()));
     let counts = words::group(actions).into_iter();
     let counts = counts.map(|(action, objects)| format!("{} to {action}", objects.len()));
-    let mut text = format!("Plan: {}, {unchanged} unchanged.", words::list(counts, usize::MAX));
+    let mut text = format!(
+        "Plan: {}, {unchanged} unchanged.",
+        words::list(counts, usize::MAX)
+    );
     if let restarts @ 1.. = plan.objects.iter().filter(|object| object.restarts).count() {
         text += &format!(" {} will restart.", words::count(restarts, "workload"));
     }
@@ -60,18 +80,33 @@ pub(super) fn object(object: &PlannedObject) -> Vec<Line> {
         Action::Recreate => (Tone::Bad, '!'),
         _ => (Tone::Caution, '~'),
     };
-    let source = object.source.as_ref().map_or(String::new(), |source| format!(" ({source})"));
+    let source = object
+        .source
+        .as_ref()
+        .map_or(String::new(), |source| format!(" ({source})"));
     let heading = Line::new(tone, format!("{sign} {} ", words::action(object.action)))
         .then(Tone::Strong, &object.id)
         .then(Tone::Faint, source)
-        .then(Tone::Caution, if object.restarts { ": its pods will restart" } else { "" });
+        .then(
+            Tone::Caution,
+            if object.restarts {
+                ": its pods will restart"
+            } else {
+                ""
+            },
+        );
     let mut lines = vec![heading];
     for takeover in words::takeovers(&object.takeover) {
-        lines.push(Line::new(Tone::Caution, format!("    takes over {takeover}")));
+        lines.push(Line::new(
+            Tone::Caution,
+            format!("    takes over {takeover}"),
+        ));
     }
     if !object.checked_after.is_empty() {
         let others = words::list(&object.checked_after, 3);
-        lines.push(Line::plain(format!("    the server can check it only after writing {others}")));
+        lines.push(Line::plain(format!(
+            "    the server can check it only after writing {others}"
+        )));
     }
     lines.extend(object.changes.iter().flat_map(field));
     lines
@@ -85,36 +120,59 @@ fn field(change: &FieldChange) -> Vec<Line> {
         && before == after
     {
         // Both sides are masked.
-        return vec![Line::new(Tone::Caution, format!("~     {path}: changed {}", text_of(after)))];
+        return vec![Line::new(
+            Tone::Caution,
+            format!("~     {path}: changed {}", text_of(after)),
+        )];
     }
     let texts = sides.map(|side| side.map_or(Some(""), Value::as_str));
     if let [Some(before), Some(after)] = texts
-        && [before, after].iter().any(|text| text.trim_end().contains('\n'))
+        && [before, after]
+            .iter()
+            .any(|text| text.trim_end().contains('\n'))
         && before.lines().ne(after.lines())
     {
         let heading = Line::plain(format!("      {path}:"));
-        return [heading].into_iter().chain(line_diff(before, after)).collect();
+        return [heading]
+            .into_iter()
+            .chain(line_diff(before, after))
+            .collect();
     }
     let [mut before, mut after] = sides.map(|side| side.map(Value::to_string));
     if let (Some(before), Some(after)) = (&mut before, &mut after) {
         skip_long_common_start(before, after);
     }
     let side = |tone, sign, value: Option<String>| {
-        Some(Line::new(tone, format!("{sign}     {path}: {}", clip(&value?, VALUE_CHARACTERS))))
+        Some(Line::new(
+            tone,
+            format!("{sign}     {path}: {}", clip(&value?, VALUE_CHARACTERS)),
+        ))
     };
-    side(Tone::Bad, '-', before).into_iter().chain(side(Tone::Good, '+', after)).collect()
+    side(Tone::Bad, '-', before)
+        .into_iter()
+        .chain(side(Tone::Good, '+', after))
+        .collect()
 }
 
 fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from)
 }
 
 /// Otherwise clipping could hide the one part that differs.
 fn skip_long_common_start(before: &mut String, after: &mut String) {
-    let common = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
+    let common = before
+        .chars()
+        .zip(after.chars())
+        .take_while(|(a, b)| a == b)
+        .count();
     if common > VALUE_CHARACTERS / 2 {
         for text in [before, after] {
-            *text = ['…'].into_iter().chain(text.chars().skip(common - 40)).collect();
+            *text = ['…']
+                .into_iter()
+                .chain(text.chars().skip(common - 40))
+                .collect();
         }
     }
 }
@@ -126,7 +184,10 @@ fn line_diff(before: &str, after: &str) -> Vec<Line> {
     let mut lines = Vec::new();
     for (place, hunk) in diff.grouped_ops(2).iter().enumerate() {
         lines.extend((place > 0).then(|| Line::new(Tone::Faint, "        …")));
-        for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+        for change in hunk
+            .iter()
+            .flat_map(|operation| diff.iter_changes(operation))
+        {
             let (tone, sign) = match change.tag() {
                 similar::ChangeTag::Delete => (Tone::Bad, '-'),
                 similar::ChangeTag::Insert => (Tone::Good, '+'),

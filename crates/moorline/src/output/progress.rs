@@ -58,18 +58,29 @@ impl Progress {
         let entry = match event {
             Event::Phase(Phase::RollingBack { to }) => {
                 self.announced.clear();
-                Entry::warn("rollback", format!("undoing this deploy: back to revision {to}"))
+                Entry::warn(
+                    "rollback",
+                    format!("undoing this deploy: back to revision {to}"),
+                )
             }
             Event::Phase(_) => {
                 self.activity = "for the API server".to_owned();
                 return Vec::new();
             }
-            Event::Connected { context, release, .. } if writes => {
+            Event::Connected {
+                context, release, ..
+            } if writes => {
                 let mut place = Vec::from_iter(
-                    self.invocation.namespace.iter().map(|name| format!("namespace {name}")),
+                    self.invocation
+                        .namespace
+                        .iter()
+                        .map(|name| format!("namespace {name}")),
                 );
                 place.push(format!("context {context}"));
-                if !matches!(self.invocation.verb, super::Verb::Restart | super::Verb::Run) {
+                if !matches!(
+                    self.invocation.verb,
+                    super::Verb::Restart | super::Verb::Run
+                ) {
                     place.push(format!("release {release}"));
                 }
                 Entry::info(Tone::Heading, self.invocation.verb.name(), place.join(", "))
@@ -79,17 +90,27 @@ impl Progress {
                 Entry::warn("waiting", &self.activity)
             }
             Event::Written { id, action, .. } if !self.is_live() => Entry {
-                level: if words::is_change(*action) { Level::Info } else { Level::Debug },
+                level: if words::is_change(*action) {
+                    Level::Info
+                } else {
+                    Level::Debug
+                },
                 ..Entry::info(Tone::Plain, words::done(*action), id)
             },
             Event::Judged { id, verdict, .. } if writes => return self.judged(id, verdict),
-            Event::LogOpened { pod, containers, .. } => {
+            Event::LogOpened {
+                pod, containers, ..
+            } => {
                 if containers.len() > 1 {
                     self.several_containers.insert(pod.clone());
                 }
                 return Vec::new();
             }
-            Event::Log { pod, container, line } => {
+            Event::Log {
+                pod,
+                container,
+                line,
+            } => {
                 let text = match self.several_containers.contains(pod) {
                     true => format!("{} [{container}] | {line}", pod.name),
                     false => format!("{} | {line}", pod.name),
@@ -111,7 +132,11 @@ impl Progress {
         let mut entries = Vec::new();
         if matches!(verdict.outcome, Outcome::Waiting) {
             for problem in &verdict.problems {
-                let key = (id.clone(), problem.reason.clone(), problem.container.clone());
+                let key = (
+                    id.clone(),
+                    problem.reason.clone(),
+                    problem.container.clone(),
+                );
                 let has_room = !self.is_live() || self.announced.len() < LIVE_PROBLEM_LINES;
                 if has_room && self.announced.insert(key) {
                     entries.push(Entry::warn("problem", announcement(id, problem)));
@@ -124,35 +149,57 @@ impl Progress {
             _ => before != Some(verdict.outcome),
         };
         if is_news && !self.is_live() {
-            let cause = verdict.problems.first().filter(|_| verdict.outcome != Outcome::Waiting);
+            let cause = verdict
+                .problems
+                .first()
+                .filter(|_| verdict.outcome != Outcome::Waiting);
             let detail = cause.map_or(&verdict.summary, |problem| &problem.cause);
-            entries.push(Entry::info(tone, label, format!("{id}: {}", clip(detail, 300))));
+            entries.push(Entry::info(
+                tone,
+                label,
+                format!("{id}: {}", clip(detail, 300)),
+            ));
         }
         entries
     }
 
     fn request(&mut self, attempt: &Attempt, now: Duration) -> Entry {
-        let answer = attempt.status.map_or("no answer".to_owned(), |status| status.to_string());
+        let answer = attempt
+            .status
+            .map_or("no answer".to_owned(), |status| status.to_string());
         let text = format!("{} {}: {answer}", attempt.verb, attempt.path);
-        let is_due = self.last_retry_notice.is_none_or(|last| now > last + HEARTBEAT);
+        let is_due = self
+            .last_retry_notice
+            .is_none_or(|last| now > last + HEARTBEAT);
         if attempt.failed && attempt.number > 1 && is_due {
             self.last_retry_notice = Some(now);
             return Entry::warn("retrying", format!("{text} (attempt {})", attempt.number));
         }
         let text = format!("{text} in {} ms", attempt.duration.as_millis());
-        Entry { level: Level::Debug, ..Entry::info(Tone::Faint, "request", text) }
+        Entry {
+            level: Level::Debug,
+            ..Entry::info(Tone::Faint, "request", text)
+        }
     }
 
     fn lines(&self, entries: Vec<Entry>, now: Duration) -> Vec<Line> {
         let has_clock = !self.is_live() && self.invocation.verb.writes();
-        let clock = if has_clock { format!("{:>6}  ", words::seconds(now)) } else { String::new() };
+        let clock = if has_clock {
+            format!("{:>6}  ", words::seconds(now))
+        } else {
+            String::new()
+        };
         let line = |entry: Entry| {
             Line::new(Tone::Faint, &clock)
                 .then(entry.tone, pad(entry.label, 10))
                 .then(Tone::Plain, format!(" {}", entry.text))
         };
         let level = self.invocation.environment.level;
-        entries.into_iter().filter(|entry| entry.level >= level).map(line).collect()
+        entries
+            .into_iter()
+            .filter(|entry| entry.level >= level)
+            .map(line)
+            .collect()
     }
 }
 
@@ -181,7 +228,11 @@ impl Printer for Progress {
     }
 
     fn table(&self, size: Size, now: Duration) -> Vec<Line> {
-        if self.is_live() { self.board.table(size, now) } else { Vec::new() }
+        if self.is_live() {
+            self.board.table(size, now)
+        } else {
+            Vec::new()
+        }
     }
 
     fn end(&mut self, report: &Report, size: Size, _now: Duration) -> Vec<Line> {
@@ -196,11 +247,19 @@ impl Printer for Progress {
 
 impl Entry {
     fn info(tone: Tone, label: &'static str, text: impl Display) -> Self {
-        Self { level: Level::Info, tone, label, text: text.to_string() }
+        Self {
+            level: Level::Info,
+            tone,
+            label,
+            text: text.to_string(),
+        }
     }
 
     fn warn(label: &'static str, text: impl Display) -> Self {
-        Self { level: Level::Warn, ..Self::info(Tone::Caution, label, text) }
+        Self {
+            level: Level::Warn,
+            ..Self::info(Tone::Caution, label, text)
+        }
     }
 }
 

@@ -26,11 +26,23 @@ impl Rendering {
     pub(crate) fn lines(&self, level: Level) -> Vec<Line> {
         let mut lines = Vec::new();
         if level == Level::Debug {
-            lines.extend(self.files.iter().filter_map(RenderedFile::ruby_notice).map(Line::plain));
+            lines.extend(
+                self.files
+                    .iter()
+                    .filter_map(RenderedFile::ruby_notice)
+                    .map(Line::plain),
+            );
         }
         let blanks = self.files.iter().filter_map(RenderedFile::blank_warning);
-        let warnings = self.warnings.iter().cloned().chain(blanks).filter(|_| level <= Level::Warn);
-        lines.extend(warnings.map(|text| Line::new(Tone::Caution, "warning: ").then(Tone::Plain, text)));
+        let warnings = self
+            .warnings
+            .iter()
+            .cloned()
+            .chain(blanks)
+            .filter(|_| level <= Level::Warn);
+        lines.extend(
+            warnings.map(|text| Line::new(Tone::Caution, "warning: ").then(Tone::Plain, text)),
+        );
         lines.extend(summary::faults(&self.faults));
         if !self.faults.is_empty() {
             let errors = words::count(self.faults.len(), "error");
@@ -43,11 +55,19 @@ impl Rendering {
 
 impl RenderedFile {
     pub(super) fn blank_warning(&self) -> Option<String> {
-        self.is_blank.then(|| format!("Rendered {} successfully, but the result was blank", self.name))
+        self.is_blank.then(|| {
+            format!(
+                "Rendered {} successfully, but the result was blank",
+                self.name
+            )
+        })
     }
 
     pub(super) fn ruby_notice(&self) -> Option<String> {
         let because = self.needed_ruby.as_ref()?;
-        Some(format!("{} was rendered by the system's ruby: {because}", self.name))
+        Some(format!(
+            "{} was rendered by the system's ruby: {because}",
+            self.name
+        ))
     }
 }

@@ -32,24 +32,39 @@ struct Batch {
 impl Reporter {
     /// `None` if no metrics are wanted.
     pub(crate) fn start(invocation: &Invocation, console: &Console) -> Option<Self> {
-        let sink = invocation.environment.statsd.clone().filter(|_| invocation.verb.writes())?;
+        let sink = invocation
+            .environment
+            .statsd
+            .clone()
+            .filter(|_| invocation.verb.writes())?;
         let (outbox, batches) = mpsc::channel();
         let console = console.clone();
-        std::thread::Builder::new().spawn(move || deliver(&sink, &batches, &console)).ok()?;
-        Some(Self { metrics: Mutex::new(Metrics::new(invocation)), outbox })
+        std::thread::Builder::new()
+            .spawn(move || deliver(&sink, &batches, &console))
+            .ok()?;
+        Some(Self {
+            metrics: Mutex::new(Metrics::new(invocation)),
+            outbox,
+        })
     }
 
     pub(crate) fn event(&self, event: &Event) {
         let datagrams = self.metrics().event(event);
         if !datagrams.is_empty() {
-            let _ = self.outbox.send(Batch { datagrams, _receipt: None });
+            let _ = self.outbox.send(Batch {
+                datagrams,
+                _receipt: None,
+            });
         }
     }
 
     pub(crate) fn end(&self, report: &Report) {
         let (receipt, sent) = mpsc::channel();
         let datagrams = self.metrics().end(report);
-        let _ = self.outbox.send(Batch { datagrams, _receipt: Some(receipt) });
+        let _ = self.outbox.send(Batch {
+            datagrams,
+            _receipt: Some(receipt),
+        });
         let _ = sent.recv_timeout(LINGER);
     }
 
@@ -65,7 +80,10 @@ fn deliver(sink: &Statsd, batches: &Receiver<Batch>, console: &Console) {
             Ok(udp) => Some(udp),
             Err(error) => {
                 let message = format!("No metrics are sent: STATSD_ADDR is {address:?}: {error}");
-                return console.event(Event::Warning(Warning { source: None, message }));
+                return console.event(Event::Warning(Warning {
+                    source: None,
+                    message,
+                }));
             }
         },
     };

@@ -59,7 +59,9 @@ pub(super) fn result(report: &Report, invocation: &Invocation) -> Vec<Line> {
 }
 
 pub(super) fn rollback(report: &Report, invocation: &Invocation) -> Vec<Line> {
-    let Some(rollback) = &report.rollback else { return Vec::new() };
+    let Some(rollback) = &report.rollback else {
+        return Vec::new();
+    };
     let (tone, word) = words::run_outcome(rollback.outcome);
     let mut lines = trouble(rollback, invocation);
     if !lines.is_empty() {
@@ -72,7 +74,12 @@ pub(super) fn rollback(report: &Report, invocation: &Invocation) -> Vec<Line> {
 
 /// What the reader should know besides the verdict.
 pub(super) fn remarks(report: &Report, invocation: &Invocation) -> Vec<Line> {
-    let verdicts = || report.objects.iter().filter_map(|o| Some((o, o.verdict.as_ref()?)));
+    let verdicts = || {
+        report
+            .objects
+            .iter()
+            .filter_map(|o| Some((o, o.verdict.as_ref()?)))
+    };
     let notes = verdicts().flat_map(|(o, verdict)| verdict.notes.iter().map(|note| (note, &o.id)));
     let unverified = verdicts()
         .filter(|(_, verdict)| verdict.outcome == Outcome::Unverified && !invocation.strict)
@@ -80,20 +87,32 @@ pub(super) fn remarks(report: &Report, invocation: &Invocation) -> Vec<Line> {
 
     let mut lines = takeovers(report);
     lines.extend(remark("Note: ", by_text(notes)));
-    lines.extend(remark("Unverified (--strict would fail): ", by_text(unverified)));
+    lines.extend(remark(
+        "Unverified (--strict would fail): ",
+        by_text(unverified),
+    ));
     lines.extend(spared(&report.kept, &report.leftovers));
     lines
 }
 
 pub(super) fn takeovers(report: &Report) -> Vec<Line> {
-    let written = || report.objects.iter().filter(|object| object.write == WriteState::Written);
+    let written = || {
+        report
+            .objects
+            .iter()
+            .filter(|object| object.write == WriteState::Written)
+    };
     let adopted = written().filter_map(|o| Some((o.takeover.object_from.as_ref()?, &o.id)));
     let adopted = words::group(adopted)
         .into_iter()
         .map(|(holder, ids)| format!("from {holder}: {}", words::list(ids, NAMES)));
     let fields = written().flat_map(|object| {
         object.takeover.fields.iter().map(|(manager, fields)| {
-            format!("from {manager}: {} of {}", words::list(fields, 3), object.id)
+            format!(
+                "from {manager}: {} of {}",
+                words::list(fields, 3),
+                object.id
+            )
         })
     });
     remark("Taken over ", adopted.chain(fields))
@@ -117,7 +136,10 @@ pub(super) fn spared(kept: &[Kept], leftovers: &[ObjectId]) -> Vec<Line> {
 /// For a run that stopped part-way.
 pub(super) fn writes(report: &Report) -> Vec<Line> {
     let ids = |state: WriteState| {
-        let objects = report.objects.iter().filter(move |object| object.write == state);
+        let objects = report
+            .objects
+            .iter()
+            .filter(move |object| object.write == state);
         words::list(objects.map(|object| &object.id), NAMES)
     };
     let lists = [
@@ -133,7 +155,9 @@ pub(super) fn writes(report: &Report) -> Vec<Line> {
         _ => {}
     }
     let lists = lists.into_iter().filter(|(_, ids)| !ids.is_empty());
-    lists.map(|(label, ids)| Line::new(Tone::Strong, label).then(Tone::Plain, ids)).collect()
+    lists
+        .map(|(label, ids)| Line::new(Tone::Strong, label).then(Tone::Plain, ids))
+        .collect()
 }
 
 fn by_text<'a, T: Ord + Clone + std::fmt::Display>(
@@ -155,23 +179,43 @@ fn remark(label: &str, texts: impl IntoIterator<Item = String>) -> Vec<Line> {
 
 /// Such as ` in 3.2s: revision 4, 12 objects (2 updated, 10 unchanged), 1 pruned.`
 fn account(report: &Report, invocation: &Invocation) -> String {
-    let is_written = |o: &ObjectReport| matches!(o.write, WriteState::Written | WriteState::Uncertain);
+    let is_written =
+        |o: &ObjectReport| matches!(o.write, WriteState::Written | WriteState::Uncertain);
     let wrote_nothing = !report.objects.iter().any(is_written) && report.pruned.is_empty();
-    let nothing = if invocation.verb.writes() { " Nothing was written." } else { "" };
+    let nothing = if invocation.verb.writes() {
+        " Nothing was written."
+    } else {
+        ""
+    };
     if report.outcome == RunOutcome::Refused {
         return format!(": {}.{nothing}", words::count(report.faults.len(), "error"));
     }
     let total = words::count(report.objects.len(), "object");
     let breakdown = if report.outcome.is_success() && invocation.verb.writes() {
-        words::tally(report.objects.iter().map(|object| words::done(object.action)))
+        words::tally(
+            report
+                .objects
+                .iter()
+                .map(|object| words::done(object.action)),
+        )
     } else {
         let mut outcomes: Vec<_> = report.objects.iter().map(failure::outcome).collect();
         outcomes.sort_by(|a, b| b.cmp(a));
-        words::tally(outcomes.iter().map(|o| o.map_or("not judged", |o| words::outcome(o).1)))
+        words::tally(
+            outcomes
+                .iter()
+                .map(|o| o.map_or("not judged", |o| words::outcome(o).1)),
+        )
     };
-    let drifted = report.objects.iter().filter(|object| object.drift.is_some()).count();
+    let drifted = report
+        .objects
+        .iter()
+        .filter(|object| object.drift.is_some())
+        .count();
     let parts = [
-        report.revision.map(|revision| format!("revision {revision}")),
+        report
+            .revision
+            .map(|revision| format!("revision {revision}")),
         (!report.objects.is_empty()).then(|| format!("{total} ({breakdown})")),
         (drifted > 0).then(|| format!("{drifted} drifted")),
         (!report.pruned.is_empty()).then(|| format!("{} pruned", report.pruned.len())),
@@ -183,7 +227,10 @@ fn account(report: &Report, invocation: &Invocation) -> String {
         (true, false) => format!(" after {}", words::seconds(report.duration)),
     };
     let prunes = invocation.prune
-        && matches!(invocation.verb, Verb::Deploy | Verb::GlobalDeploy | Verb::Rollback);
+        && matches!(
+            invocation.verb,
+            Verb::Deploy | Verb::GlobalDeploy | Verb::Rollback
+        );
     let ending = match report.outcome {
         RunOutcome::Applied => " Verification was switched off.",
         outcome if outcome.is_success() => "",
@@ -191,5 +238,8 @@ fn account(report: &Report, invocation: &Invocation) -> String {
         _ if prunes && report.pruned.is_empty() => " Nothing was pruned.",
         _ => "",
     };
-    format!("{time}{}{parts}.{ending}", if parts.is_empty() { "" } else { ": " })
+    format!(
+        "{time}{}{parts}.{ending}",
+        if parts.is_empty() { "" } else { ": " }
+    )
 }

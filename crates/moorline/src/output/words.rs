@@ -15,7 +15,11 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 /// `a, b, c`, or past the limit `a, b and 7 more`.
 pub(super) fn list(items: impl IntoIterator<Item = impl Display>, limit: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items
+        .by_ref()
+        .take(limit)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
@@ -25,11 +29,18 @@ pub(super) fn list(items: impl IntoIterator<Item = impl Display>, limit: usize) 
 /// `3 created, 1 updated`, in order of first appearance.
 pub(super) fn tally<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let groups = group(words.into_iter().map(|word| (word, ())));
-    list(groups.iter().map(|(word, members)| format!("{} {word}", members.len())), usize::MAX)
+    list(
+        groups
+            .iter()
+            .map(|(word, members)| format!("{} {word}", members.len())),
+        usize::MAX,
+    )
 }
 
 /// Groups in order of first appearance.
-pub(super) fn group<K: Ord + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+pub(super) fn group<K: Ord + Clone, V>(
+    pairs: impl IntoIterator<Item = (K, V)>,
+) -> Vec<(K, Vec<V>)> {
     let mut places = std::collections::BTreeMap::new();
     let mut groups: Vec<(K, Vec<V>)> = Vec::new();
     for (key, value) in pairs {
@@ -105,7 +116,10 @@ pub(super) fn run_outcome(outcome: RunOutcome) -> (Tone, &'static str) {
 
 /// `the object from kubectl`, `spec.replicas from kubectl-scale`.
 pub(super) fn takeovers(takeover: &Takeover) -> Vec<String> {
-    let object = takeover.object_from.iter().map(|holder| format!("the object from {holder}"));
+    let object = takeover
+        .object_from
+        .iter()
+        .map(|holder| format!("the object from {holder}"));
     let fields = takeover.fields.iter();
     object
         .chain(fields.map(|(manager, fields)| format!("{} from {manager}", list(fields, 3))))

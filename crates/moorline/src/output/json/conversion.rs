@@ -43,7 +43,10 @@ impl<'a> From<&'a engine::Report> for Run<'a> {
             pruned: views(&report.pruned),
             kept: views(&report.kept),
             leftovers: views(&report.leftovers),
-            rollback: report.rollback.as_deref().map(|rollback| Box::new(rollback.into())),
+            rollback: report
+                .rollback
+                .as_deref()
+                .map(|rollback| Box::new(rollback.into())),
         }
     }
 }
@@ -61,7 +64,10 @@ impl<'a> From<&'a ObjectId> for Id<'a> {
 
 impl<'a> From<&'a moorline_manifest::Source> for Source<'a> {
     fn from(source: &'a moorline_manifest::Source) -> Self {
-        Self { file: source.file(), line: Some(source.line()).filter(|line| *line > 0) }
+        Self {
+            file: source.file(),
+            line: Some(source.line()).filter(|line| *line > 0),
+        }
     }
 }
 
@@ -88,7 +94,10 @@ impl<'a> From<&'a engine::Fault> for Fault<'a> {
 
 impl<'a> From<&'a engine::Warning> for Warning<'a> {
     fn from(warning: &'a engine::Warning) -> Self {
-        Self { manifest: warning.source.as_deref(), message: &warning.message }
+        Self {
+            manifest: warning.source.as_deref(),
+            message: &warning.message,
+        }
     }
 }
 
@@ -166,18 +175,35 @@ impl<'a> From<&'a engine::LogTail> for Log<'a> {
 
 impl<'a> Takeover<'a> {
     fn of(takeover: &'a engine::Takeover) -> Option<Self> {
-        let fields = takeover.fields.iter().map(|(manager, paths)| TakenFields { manager, paths });
-        (*takeover != engine::Takeover::default())
-            .then(|| Self { object_from: takeover.object_from.as_deref(), fields: fields.collect() })
+        let fields = takeover
+            .fields
+            .iter()
+            .map(|(manager, paths)| TakenFields { manager, paths });
+        (*takeover != engine::Takeover::default()).then(|| Self {
+            object_from: takeover.object_from.as_deref(),
+            fields: fields.collect(),
+        })
     }
 }
 
 impl<'a> From<&'a engine::Drift> for Drift<'a> {
     fn from(drift: &'a engine::Drift) -> Self {
         match drift {
-            engine::Drift::Deleted => Self { change: "deleted", by: &[], fields: &[] },
-            engine::Drift::Replaced => Self { change: "replaced", by: &[], fields: &[] },
-            engine::Drift::Edited { by, fields } => Self { change: "edited", by, fields },
+            engine::Drift::Deleted => Self {
+                change: "deleted",
+                by: &[],
+                fields: &[],
+            },
+            engine::Drift::Replaced => Self {
+                change: "replaced",
+                by: &[],
+                fields: &[],
+            },
+            engine::Drift::Edited { by, fields } => Self {
+                change: "edited",
+                by,
+                fields,
+            },
         }
     }
 }
@@ -195,7 +221,11 @@ impl<'a> From<&'a engine::Kept> for Kept<'a> {
             KeepReason::NotAnnotated => "not-annotated",
             KeepReason::Unknown(_) => "unknown",
         };
-        Self { id: Id::from(&kept.id), reason, message: kept.reason.to_string() }
+        Self {
+            id: Id::from(&kept.id),
+            reason,
+            message: kept.reason.to_string(),
+        }
     }
 }
 

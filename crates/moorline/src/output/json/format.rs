@@ -196,4 +196,3 @@ pub(super) struct Revision<'a> {
     pub objects: usize,
     pub rollback_to: Option<u64>,
 }
-

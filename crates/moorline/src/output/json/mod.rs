@@ -17,7 +17,14 @@ pub(crate) fn report(report: &engine::Report, invocation: &Invocation, exit_code
     let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
     let context = report.context.as_deref().or(invocation.context.as_deref());
     let release = report.release.as_deref();
-    let head = Head { version: VERSION, command, exit_code, context, namespace, release };
+    let head = Head {
+        version: VERSION,
+        command,
+        exit_code,
+        context,
+        namespace,
+        release,
+    };
     encode(head, Run::from(report))
 }
 
@@ -25,7 +32,14 @@ pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) 
     let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
     let context = plan.context.as_deref().or(invocation.context.as_deref());
     let release = plan.release.as_deref();
-    let head = Head { version: VERSION, command, exit_code, context, namespace, release };
+    let head = Head {
+        version: VERSION,
+        command,
+        exit_code,
+        context,
+        namespace,
+        release,
+    };
     let outcome = match (plan.faults.is_empty(), plan.has_changes()) {
         (false, _) => "refused",
         (true, true) => "changes",
@@ -45,10 +59,27 @@ pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) 
 
 pub(crate) fn history(history: &engine::History, invocation: &Invocation) -> String {
     let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
-    let (context, release) = (invocation.context.as_deref(), Some(history.release.as_str()));
-    let head = Head { version: VERSION, command, exit_code: 0, context, namespace, release };
+    let (context, release) = (
+        invocation.context.as_deref(),
+        Some(history.release.as_str()),
+    );
+    let head = Head {
+        version: VERSION,
+        command,
+        exit_code: 0,
+        context,
+        namespace,
+        release,
+    };
     let revisions = views(&history.revisions);
-    encode(head, History { outcome: "listed", faults: Vec::new(), revisions })
+    encode(
+        head,
+        History {
+            outcome: "listed",
+            faults: Vec::new(),
+            revisions,
+        },
+    )
 }
 
 /// For a command that ended before it had a result: its usual fields, empty.
@@ -60,11 +91,32 @@ pub(crate) fn stopped(
 ) -> String {
     let context = invocation.and_then(|invocation| invocation.context.as_deref());
     let namespace = invocation.and_then(|invocation| invocation.namespace.as_deref());
-    let head = Head { version: VERSION, command, exit_code, context, namespace, release: None };
+    let head = Head {
+        version: VERSION,
+        command,
+        exit_code,
+        context,
+        namespace,
+        release: None,
+    };
     let (outcome, faults) = (run_outcome(report.outcome), views(&report.faults));
     match command {
-        "plan" => encode(head, Plan { outcome, faults, ..Plan::default() }),
-        "history" => encode(head, History { outcome, faults, revisions: Vec::new() }),
+        "plan" => encode(
+            head,
+            Plan {
+                outcome,
+                faults,
+                ..Plan::default()
+            },
+        ),
+        "history" => encode(
+            head,
+            History {
+                outcome,
+                faults,
+                revisions: Vec::new(),
+            },
+        ),
         _ => encode(head, Run::from(report)),
     }
 }
@@ -84,4 +136,3 @@ fn encode(head: Head, body: impl Serialize) -> String {
     }
     safe + "\n"
 }
-

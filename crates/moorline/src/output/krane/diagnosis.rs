@@ -12,14 +12,21 @@ pub(super) fn block(object: &ObjectReport, environment: &Environment) -> Vec<Lin
     environment.adjust(&mut diagnostics);
     let verdict = object.verdict.as_ref();
     let mut lines = heading(object);
-    let message = verdict.and_then(|verdict| verdict.krane_message.as_deref()).unwrap_or("");
+    let message = verdict
+        .and_then(|verdict| verdict.krane_message.as_deref())
+        .unwrap_or("");
     lines.extend(Line::each(Tone::Plain, "", message));
     // krane's own words often leave out the cause.
     let problems = verdict.into_iter().flat_map(|verdict| &verdict.problems);
-    for problem in problems.filter(|problem| !message.contains(&problem.cause)).take(3) {
+    for problem in problems
+        .filter(|problem| !message.contains(&problem.cause))
+        .take(3)
+    {
         let pod = problem.pods.first().map(|pod| format!("pod {pod}"));
         let node = problem.node.as_ref().map(|node| format!(" on node {node}"));
-        let place = pod.map_or(String::new(), |pod| format!(" ({pod}{})", node.unwrap_or_default()));
+        let place = pod.map_or(String::new(), |pod| {
+            format!(" ({pod}{})", node.unwrap_or_default())
+        });
         lines.push(Line::plain(format!("  - Cause: {}{place}", problem.cause)));
     }
     let status = verdict.map_or("Unknown", |verdict| &verdict.status);
@@ -32,7 +39,8 @@ pub(super) fn block(object: &ObjectReport, environment: &Environment) -> Vec<Lin
 fn heading(object: &ObjectReport) -> Vec<Line> {
     let id = &object.id;
     let limit = object.verdict.as_ref().map_or("", |verdict| &verdict.limit);
-    let is_unreadable = failure::problem(object).is_some_and(|problem| problem.reason == "Unreadable");
+    let is_unreadable =
+        failure::problem(object).is_some_and(|problem| problem.reason == "Unreadable");
     let (tone, text) = match (failure::outcome(object), object.cut_off) {
         (Some(Outcome::TimedOut), Some(cut_off)) => {
             let text = format!("{id}: GLOBAL WATCH TIMEOUT ({} seconds)", cut_off.as_secs());
@@ -55,14 +63,28 @@ fn events(object: &ObjectReport, diagnostics: &Diagnostics) -> Vec<Line> {
         return vec![Line::plain("  - Events: None found.")];
     }
     let events = object.events.iter().map(|event| {
-        let (about, reason, message) = (&event.about, &event.reason, event.message.replace('\n', ""));
-        Line::plain(format!("      [{about}]\t{reason}: {message} ({} events)", event.count))
+        let (about, reason, message) =
+            (&event.about, &event.reason, event.message.replace('\n', ""));
+        Line::plain(format!(
+            "      [{about}]\t{reason}: {message} ({} events)",
+            event.count
+        ))
     });
-    [Line::plain("  - Events (common success events excluded):")].into_iter().chain(events).collect()
+    [Line::plain("  - Events (common success events excluded):")]
+        .into_iter()
+        .chain(events)
+        .collect()
 }
 
 fn logs(object: &ObjectReport, diagnostics: &Diagnostics) -> Vec<Line> {
-    const WITH_PODS: [&str; 6] = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
+    const WITH_PODS: [&str; 6] = [
+        "Pod",
+        "Deployment",
+        "ReplicaSet",
+        "StatefulSet",
+        "DaemonSet",
+        "Job",
+    ];
     let has_pods = WITH_PODS.contains(&object.id.kind.kind.as_str()) || !object.logs.is_empty();
     if !has_pods || object.log_streamed {
         return Vec::new();

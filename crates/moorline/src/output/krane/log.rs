@@ -34,7 +34,12 @@ pub(super) struct Summary {
 
 impl Log {
     pub(super) fn new(least: Level) -> Self {
-        Self { least, prefix: String::new(), phases: 0, lines: Vec::new() }
+        Self {
+            least,
+            prefix: String::new(),
+            phases: 0,
+            lines: Vec::new(),
+        }
     }
 
     pub(super) fn info(&mut self, text: impl Display) {
@@ -64,7 +69,8 @@ impl Log {
             Level::Fatal => "FATAL",
         };
         let now = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S %z");
-        self.lines.push(Line::plain(format!("[{name}][{now}]{}\t", self.prefix)).join(message));
+        self.lines
+            .push(Line::plain(format!("[{name}][{now}]{}\t", self.prefix)).join(message));
     }
 
     pub(super) fn phase(&mut self, name: &str) {
@@ -85,7 +91,9 @@ impl Log {
         self.heading("Result: ", tone, verdict);
         let sentence = sentence(&summary.fragments);
         let paragraphs = [Line::each(Tone::Plain, "", &sentence).collect()].into_iter();
-        let paragraphs = paragraphs.chain(summary.paragraphs).filter(|lines| !lines.is_empty());
+        let paragraphs = paragraphs
+            .chain(summary.paragraphs)
+            .filter(|lines| !lines.is_empty());
         for (place, paragraph) in paragraphs.enumerate() {
             for line in (place > 0).then(Line::default).into_iter().chain(paragraph) {
                 self.line(level, line);

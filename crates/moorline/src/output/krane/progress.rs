@@ -62,7 +62,11 @@ impl Progress {
 
     fn set_prefix(&mut self, context: &str) {
         if self.invocation.verbose_log_prefix {
-            let namespace = self.invocation.namespace.iter().map(|name| format!("[{name}]"));
+            let namespace = self
+                .invocation
+                .namespace
+                .iter()
+                .map(|name| format!("[{name}]"));
             self.log.prefix = format!("[{context}]{}", namespace.collect::<String>());
         }
     }
@@ -94,17 +98,26 @@ impl Progress {
             return;
         }
         if !self.invocation.selector.is_empty() {
-            let pairs = self.invocation.selector.iter().map(|(k, v)| format!("{k}={v}"));
+            let pairs = self
+                .invocation
+                .selector
+                .iter()
+                .map(|(k, v)| format!("{k}={v}"));
             let selector = pairs.collect::<Vec<_>>().join(",");
             self.log.info(format!("Using resource selector {selector}"));
         }
-        self.log.info("All required parameters and files are present");
+        self.log
+            .info("All required parameters and files are present");
     }
 
     fn discovered(&mut self, objects: &[Discovered]) {
         self.log.info("Discovering resources:");
         for object in objects {
-            let origin = if object.from_ejson { " (from ejson)" } else { "" };
+            let origin = if object.from_ejson {
+                " (from ejson)"
+            } else {
+                ""
+            };
             self.log.info(format!("  - {}{origin}", object.id));
         }
     }
@@ -115,7 +128,9 @@ impl Progress {
         match (self.invocation.verb, objects) {
             (Verb::Restart, _) | (_, []) => {}
             (Verb::Run, [pod, ..]) => self.log.info(format!("Creating pod '{}'", pod.id.name)),
-            (_, [only]) => self.log.info(format!("Deploying {} ({})", only.id, only.limit)),
+            (_, [only]) => self
+                .log
+                .info(format!("Deploying {} ({})", only.id, only.limit)),
             _ => {
                 self.log.info("Deploying resources:");
                 for object in objects {
@@ -126,7 +141,8 @@ impl Progress {
         // What passed in an earlier batch is not judged anew unless it changes.
         for object in objects {
             let outcome = self.board.row(&object.id).and_then(|row| row.outcome());
-            self.round.extend(outcome.map(|outcome| (object.id.clone(), outcome)));
+            self.round
+                .extend(outcome.map(|outcome| (object.id.clone(), outcome)));
         }
     }
 
@@ -135,15 +151,26 @@ impl Progress {
         self.round.push((id.clone(), verdict.outcome));
         for note in &verdict.notes {
             // Counts within a note change as a rollout goes on.
-            if self.warned.insert((id.clone(), note.replace(char::is_numeric, ""))) {
+            if self
+                .warned
+                .insert((id.clone(), note.replace(char::is_numeric, "")))
+            {
                 let is_named = note.contains(&id.to_string());
-                self.log.text(Level::Warn, if is_named { note.clone() } else { format!("{id}: {note}") });
+                self.log.text(
+                    Level::Warn,
+                    if is_named {
+                        note.clone()
+                    } else {
+                        format!("{id}: {note}")
+                    },
+                );
             }
         }
         let is_open = matches!(verdict.outcome, Outcome::Waiting | Outcome::Unverified);
         for problem in verdict.problems.iter().filter(|_| is_open) {
             if self.warned.insert((id.clone(), problem.reason.clone())) {
-                self.log.text(Level::Warn, format!("{id}: {}", problem.cause));
+                self.log
+                    .text(Level::Warn, format!("{id}: {}", problem.cause));
             }
         }
     }
@@ -151,7 +178,8 @@ impl Progress {
     fn end_round(&mut self, now: Duration) {
         let mut round = std::mem::take(&mut self.round);
         round.retain(|(id, outcome)| {
-            self.announced.insert(id.clone(), *outcome) != Some(*outcome) && *outcome != Outcome::Waiting
+            self.announced.insert(id.clone(), *outcome) != Some(*outcome)
+                && *outcome != Outcome::Waiting
         });
         if round.is_empty() {
             return;
@@ -162,13 +190,20 @@ impl Progress {
         let mut passed = Vec::new();
         for (id, outcome) in &round {
             match outcome {
-                Outcome::Failed => self.log.text(Level::Error, format!("{id} failed to {verb} after {time}")),
-                Outcome::TimedOut => self.log.text(Level::Error, format!("{id} rollout timed out after {time}")),
+                Outcome::Failed => self
+                    .log
+                    .text(Level::Error, format!("{id} failed to {verb} after {time}")),
+                Outcome::TimedOut => self
+                    .log
+                    .text(Level::Error, format!("{id} rollout timed out after {time}")),
                 _ => passed.push(id),
             }
         }
         if !passed.is_empty() {
-            let text = format!("Successfully {done} in {time}: {}", words::list(passed, usize::MAX));
+            let text = format!(
+                "Successfully {done} in {time}: {}",
+                words::list(passed, usize::MAX)
+            );
             self.log.line(Level::Info, Line::new(Tone::Good, text));
         }
         if let Some(awaited) = self.awaited() {
@@ -177,19 +212,32 @@ impl Progress {
     }
 
     fn awaited(&self) -> Option<String> {
-        let ids: BTreeSet<_> = self.board.unsettled().into_iter().map(|(id, _)| id).collect();
+        let ids: BTreeSet<_> = self
+            .board
+            .unsettled()
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect();
         (!ids.is_empty()).then(|| words::list(ids, usize::MAX))
     }
 
     fn pod_log(&mut self, pod: &ObjectId, container: String, line: String) {
-        let Some(pod_log) = self.pod_logs.get_mut(pod) else { return };
+        let Some(pod_log) = self.pod_logs.get_mut(pod) else {
+            return;
+        };
         if !pod_log.alone {
             return pod_log.held.push((container, line));
         }
         if pod_log.introduced.insert(container.clone()) {
-            self.log.info(format!("Streaming logs from {pod} container '{container}':"));
+            self.log.info(format!(
+                "Streaming logs from {pod} container '{container}':"
+            ));
         }
-        let prefix = if pod_log.several_containers { format!("[{container}]  ") } else { String::new() };
+        let prefix = if pod_log.several_containers {
+            format!("[{container}]  ")
+        } else {
+            String::new()
+        };
         self.log.info(prefix + &line);
     }
 
@@ -200,8 +248,11 @@ impl Progress {
                 continue;
             }
             for (container, lines) in words::group(std::mem::take(&mut pod_log.held)) {
-                self.log.info(format!("Logs from {pod} container '{container}':"));
-                lines.iter().for_each(|line| self.log.info(format!("\t{line}")));
+                self.log
+                    .info(format!("Logs from {pod} container '{container}':"));
+                lines
+                    .iter()
+                    .for_each(|line| self.log.info(format!("\t{line}")));
             }
         }
     }
@@ -209,7 +260,8 @@ impl Progress {
     fn announce_pruned(&mut self) {
         if !self.pruned.is_empty() {
             let pruned = words::list(self.pruned.drain(..), usize::MAX);
-            self.log.info(format!("The following resources were pruned: {pruned}"));
+            self.log
+                .info(format!("The following resources were pruned: {pruned}"));
         }
     }
 
@@ -231,41 +283,74 @@ impl Printer for Progress {
             Event::Connected { context, .. } => self.connected(&context),
             Event::Discovered(objects) if self.deploys() => self.discovered(&objects),
             Event::InitialStatus(statuses) => {
-                statuses.iter().for_each(|(id, status)| self.log.info(status_line(id, status)));
+                statuses
+                    .iter()
+                    .for_each(|(id, status)| self.log.info(status_line(id, status)));
             }
             Event::WaitingForLock { holder } => {
                 self.activity = format!("the release's lock, held by {holder}");
-                self.log.text(Level::Warn, format!("Waiting for {}", self.activity));
+                self.log
+                    .text(Level::Warn, format!("Waiting for {}", self.activity));
             }
             Event::Batch { objects, .. } => self.batch(&objects, now),
-            Event::Written { id, action: Action::Restart, .. } => {
+            Event::Written {
+                id,
+                action: Action::Restart,
+                ..
+            } => {
                 self.log.info(format!("Triggered `{id}` restart"));
             }
             Event::Written { .. } if self.invocation.verb == Verb::Run => {
                 self.log.info("Pod creation succeeded");
             }
             Event::Judged { id, verdict, .. } => self.judged(&id, &verdict),
-            Event::LogOpened { pod, containers, alone } => {
+            Event::LogOpened {
+                pod,
+                containers,
+                alone,
+            } => {
                 let several_containers = containers.len() > 1;
                 let (held, introduced) = Default::default();
-                self.pod_logs.insert(pod, PodLog { alone, several_containers, held, introduced });
+                self.pod_logs.insert(
+                    pod,
+                    PodLog {
+                        alone,
+                        several_containers,
+                        held,
+                        introduced,
+                    },
+                );
             }
-            Event::Log { pod, container, line } => self.pod_log(&pod, container, line),
+            Event::Log {
+                pod,
+                container,
+                line,
+            } => self.pod_log(&pod, container, line),
             Event::Pruned { resource, .. } => self.pruned.push(resource),
             // Warnings about a manifest belong to the summary.
             Event::Warning(warning) if warning.source.is_none() => {
                 self.log.text(Level::Warn, warning.message);
             }
             Event::Notice(notice) => self.log.info(notice),
-            Event::Timed { step: Step::Sync, .. } => {
+            Event::Timed {
+                step: Step::Sync, ..
+            } => {
                 self.announce_pruned();
                 self.end_round(now);
             }
             Event::Request(attempt) => {
-                let answer = attempt.status.map_or("no answer".to_owned(), |s| s.to_string());
-                self.log.text(Level::Debug, format!("{} {}: {answer}", attempt.verb, attempt.path));
+                let answer = attempt
+                    .status
+                    .map_or("no answer".to_owned(), |s| s.to_string());
+                self.log.text(
+                    Level::Debug,
+                    format!("{} {}: {answer}", attempt.verb, attempt.path),
+                );
             }
-            Event::Discovered(_) | Event::Written { .. } | Event::Warning(_) | Event::Timed { .. } => {}
+            Event::Discovered(_)
+            | Event::Written { .. }
+            | Event::Warning(_)
+            | Event::Timed { .. } => {}
         }
         self.log.take()
     }
@@ -284,7 +369,10 @@ impl Printer for Progress {
             self.phase(Phase::Initializing);
         }
         self.catch_up(now);
-        self.log.result(summary::banner(report), summary::summary(report, &self.invocation));
+        self.log.result(
+            summary::banner(report),
+            summary::summary(report, &self.invocation),
+        );
         self.log.take()
     }
 }

@@ -12,27 +12,32 @@ pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
     for (class, faults) in groups {
         let all = faults.iter().copied();
         let (fragment, paragraphs) = match class {
-            FaultClass::Configuration => {
-                ("configuration invalid".to_owned(), vec![all.flat_map(bullet).collect()])
-            }
-            FaultClass::Input if verb == Verb::GlobalDeploy => {
-                ("failed to parse template".to_owned(), all.map(invalid_template).collect())
-            }
-            FaultClass::Input => {
-                ("failed to render and parse template".to_owned(), all.map(invalid_template).collect())
-            }
+            FaultClass::Configuration => (
+                "configuration invalid".to_owned(),
+                vec![all.flat_map(bullet).collect()],
+            ),
+            FaultClass::Input if verb == Verb::GlobalDeploy => (
+                "failed to parse template".to_owned(),
+                all.map(invalid_template).collect(),
+            ),
+            FaultClass::Input => (
+                "failed to render and parse template".to_owned(),
+                all.map(invalid_template).collect(),
+            ),
             // krane prints this sentence with a small k, and scripts match it so.
             FaultClass::Ejson => (
                 "generation of kubernetes secrets from ejson failed".to_owned(),
                 vec![all.flat_map(bullet).collect()],
             ),
             FaultClass::Scope => scope(&faults, verb),
-            FaultClass::Validation => {
-                ("template validation failed".to_owned(), all.map(invalid_template).collect())
-            }
-            FaultClass::Apply => {
-                ("command failed: apply -f".to_owned(), all.map(invalid_template).collect())
-            }
+            FaultClass::Validation => (
+                "template validation failed".to_owned(),
+                all.map(invalid_template).collect(),
+            ),
+            FaultClass::Apply => (
+                "command failed: apply -f".to_owned(),
+                all.map(invalid_template).collect(),
+            ),
             FaultClass::Replace if verb != Verb::Run && verb != Verb::Restart => {
                 let ids = words::list(all.clone().filter_map(|fault| fault.object.as_ref()), 5);
                 let fragment = format!("failed to replace or create resource: {ids}");
@@ -40,7 +45,9 @@ pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
             }
             FaultClass::Replace | FaultClass::Safeguard | FaultClass::Cluster => {
                 let messages = words::list(all.clone().map(words::fault), usize::MAX);
-                let advice = all.filter_map(|fault| fault.advice.as_ref()).map(Line::plain);
+                let advice = all
+                    .filter_map(|fault| fault.advice.as_ref())
+                    .map(Line::plain);
                 (messages, vec![advice.collect()])
             }
         };
@@ -58,8 +65,15 @@ pub(super) fn invalid_template(fault: &Fault) -> Vec<Line> {
         ],
         None => vec![Line::new(Tone::Bad, "Unidentified error(s):")],
     };
-    let text = format!("{}\n{}", words::fault(fault), fault.advice.as_deref().unwrap_or(""));
-    heading.into_iter().chain(Line::each(Tone::Plain, "    ", &text)).collect()
+    let text = format!(
+        "{}\n{}",
+        words::fault(fault),
+        fault.advice.as_deref().unwrap_or("")
+    );
+    heading
+        .into_iter()
+        .chain(Line::each(Tone::Plain, "    ", &text))
+        .collect()
 }
 
 pub(super) fn bullet(fault: &Fault) -> Vec<Line> {
@@ -68,12 +82,17 @@ pub(super) fn bullet(fault: &Fault) -> Vec<Line> {
         _ => words::fault(fault),
     };
     let advice = fault.advice.as_deref().unwrap_or("");
-    Line::each(Tone::Plain, "- ", &text).chain(Line::each(Tone::Plain, "  ", advice)).collect()
+    Line::each(Tone::Plain, "- ", &text)
+        .chain(Line::each(Tone::Plain, "  ", advice))
+        .collect()
 }
 
 /// To krane, a problem with a file as a whole is one of configuration.
 fn class(fault: &Fault) -> FaultClass {
-    let has_line = fault.source.as_ref().is_some_and(|source| source.line() > 0);
+    let has_line = fault
+        .source
+        .as_ref()
+        .is_some_and(|source| source.line() > 0);
     match fault.class {
         FaultClass::Input if !has_line => FaultClass::Configuration,
         class => class,
@@ -82,17 +101,26 @@ fn class(fault: &Fault) -> FaultClass {
 
 fn scope(faults: &[&Fault], verb: Verb) -> (String, Vec<Vec<Line>>) {
     let (fragment, heading) = match verb {
-        Verb::GlobalDeploy => ("this command cannot deploy namespaced resources", "Namespaced resources:"),
+        Verb::GlobalDeploy => (
+            "this command cannot deploy namespaced resources",
+            "Namespaced resources:",
+        ),
         _ => (
             "this command is namespaced and cannot be used to deploy global resources",
             "Global resources:",
         ),
     };
-    let objects = faults.iter().map(|fault| match (&fault.object, &fault.source) {
-        (Some(id), Some(source)) => format!("    {} ({}) in {source}", id.name, id.kind.kind),
-        _ => format!("    {}", words::fault(fault)),
-    });
+    let objects = faults
+        .iter()
+        .map(|fault| match (&fault.object, &fault.source) {
+            (Some(id), Some(source)) => format!("    {} ({}) in {source}", id.name, id.kind.kind),
+            _ => format!("    {}", words::fault(fault)),
+        });
     let advice = faults.iter().find_map(|fault| fault.advice.clone());
-    let lines = [heading.to_owned()].into_iter().chain(objects).chain(advice).map(Line::plain);
+    let lines = [heading.to_owned()]
+        .into_iter()
+        .chain(objects)
+        .chain(advice)
+        .map(Line::plain);
     (fragment.to_owned(), vec![lines.collect()])
 }

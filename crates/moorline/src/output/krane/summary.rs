@@ -29,10 +29,14 @@ pub(super) fn operation(verb: Verb) -> (&'static str, &'static str) {
 pub(super) fn summary(report: &Report, invocation: &Invocation) -> Summary {
     let mut summary = Summary::default();
     if !report.pruned.is_empty() {
-        summary.fragments.push(format!("pruned {}", count(report.pruned.len(), "resource")));
+        summary
+            .fragments
+            .push(format!("pruned {}", count(report.pruned.len(), "resource")));
     }
     for warning in &report.warnings {
-        let Some(file) = &warning.source else { continue };
+        let Some(file) = &warning.source else {
+            continue;
+        };
         let mut lines = vec![
             Line::new(Tone::Caution, format!("Template warning: {file}")),
             Line::plain("> Warning message:"),
@@ -50,7 +54,9 @@ pub(super) fn summary(report: &Report, invocation: &Invocation) -> Summary {
         summary.fragments.push("interrupted".to_owned());
     }
     if report.outcome == RunOutcome::Refused {
-        summary.paragraphs.push(vec![Line::plain("Nothing was written.")]);
+        summary
+            .paragraphs
+            .push(vec![Line::plain("Nothing was written.")]);
     }
     summary.paragraphs.extend([
         own::writes(report),
@@ -64,12 +70,23 @@ pub(super) fn summary(report: &Report, invocation: &Invocation) -> Summary {
 fn unverified(report: &Report, invocation: &Invocation, summary: &mut Summary) {
     let mut lines = Vec::new();
     if matches!(invocation.verb, Verb::Restart | Verb::Run) {
-        lines.push(Line::new(Tone::Caution, "Result verification is disabled for this task."));
+        lines.push(Line::new(
+            Tone::Caution,
+            "Result verification is disabled for this task.",
+        ));
     } else {
-        summary.fragments.push(format!("deployed {}", count(report.objects.len(), "resource")));
-        lines.push(Line::new(Tone::Caution, "Deploy result verification is disabled for this deploy."));
+        summary.fragments.push(format!(
+            "deployed {}",
+            count(report.objects.len(), "resource")
+        ));
+        lines.push(Line::new(
+            Tone::Caution,
+            "Deploy result verification is disabled for this deploy.",
+        ));
     }
-    lines.push(Line::plain("Kubernetes accepted the changes; whether they work was not checked."));
+    lines.push(Line::plain(
+        "Kubernetes accepted the changes; whether they work was not checked.",
+    ));
     if invocation.verb == Verb::Run {
         lines.extend(report.objects.iter().map(status));
     }
@@ -84,35 +101,56 @@ fn verdicts(report: &Report, invocation: &Invocation, summary: &mut Summary) {
         has(object, Outcome::Passed) || (has(object, Outcome::Unverified) && !invocation.strict)
     });
     let passed: Vec<_> = passed.map(status).collect();
-    let timed_out = culprits.iter().filter(|object| has(object, Outcome::TimedOut)).count();
-    let waiting = culprits.iter().filter(|object| has(object, Outcome::Waiting)).count();
+    let timed_out = culprits
+        .iter()
+        .filter(|object| has(object, Outcome::TimedOut))
+        .count();
+    let waiting = culprits
+        .iter()
+        .filter(|object| has(object, Outcome::Waiting))
+        .count();
     let failed = culprits.len() - timed_out - waiting;
 
     if report.stopped_in_predeploy {
         if failed + timed_out > 0 {
             let resources = count(failed + timed_out, "priority resource");
-            summary.fragments.push(format!("failed to deploy {resources}"));
+            summary
+                .fragments
+                .push(format!("failed to deploy {resources}"));
         }
     } else {
         if !passed.is_empty() {
             let resources = count(passed.len(), "resource");
-            summary.fragments.push(format!("successfully {done} {resources}"));
+            summary
+                .fragments
+                .push(format!("successfully {done} {resources}"));
             let heading = Line::new(Tone::Good, "Successful resources");
-            summary.paragraphs.push([heading].into_iter().chain(passed).collect());
+            summary
+                .paragraphs
+                .push([heading].into_iter().chain(passed).collect());
         }
         if timed_out > 0 {
             let resources = count(timed_out, "resource");
-            summary.fragments.push(format!("timed out waiting for {resources} to {verb}"));
+            summary
+                .fragments
+                .push(format!("timed out waiting for {resources} to {verb}"));
         }
         if failed > 0 {
-            summary.fragments.push(format!("failed to {verb} {}", count(failed, "resource")));
+            summary
+                .fragments
+                .push(format!("failed to {verb} {}", count(failed, "resource")));
         }
     }
-    let blocks = culprits.iter().map(|object| diagnosis::block(object, &invocation.environment));
+    let blocks = culprits
+        .iter()
+        .map(|object| diagnosis::block(object, &invocation.environment));
     summary.paragraphs.extend(blocks);
 }
 
 fn status(object: &ObjectReport) -> Line {
-    let status = object.verdict.as_ref().map_or("Unknown", |verdict| &verdict.status);
+    let status = object
+        .verdict
+        .as_ref()
+        .map_or("Unknown", |verdict| &verdict.status);
     Line::plain(status_line(&object.id, status))
 }

@@ -1,0 +1,18 @@
+//! Tests of the real binary. `docs/testing.md` describes the clusters that they run against.
+
+// The helpers are test code too, and fail as assertions do.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::print_stderr
+)]
+
+mod support;
+
+mod arguments;
+mod ejson;
+mod krane;
+mod output;
+mod render;
+mod statsd;
