@@ -24,7 +24,6 @@ pub(crate) struct Running {
     stderr: File,
 }
 
-#[must_use]
 pub(crate) struct Run {
     /// `None` if a signal ended it.
     pub code: Option<i32>,
