@@ -107,12 +107,20 @@ pub(crate) fn cached(
         .or_else(|| Some(setting("HOME")?.join(".cache")))
         .context("set XDG_CACHE_HOME or HOME, so that the test bed has a cache")?
         .join("moorline");
+    build_once(&cache, name, build)
+}
+
+fn build_once(
+    cache: &Path,
+    name: &str,
+    build: impl FnOnce(&Path, &File) -> Result<()>,
+) -> Result<PathBuf> {
     let folder = cache.join(name);
     let complete = folder.join(".complete");
     if complete.exists() {
         return Ok(folder);
     }
-    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
     let lock = File::create(cache.join(format!("{name}.lock")))?;
     lock.lock()?;
     if !complete.exists() {
@@ -155,4 +163,33 @@ pub(crate) fn setting(name: &str) -> Option<PathBuf> {
     env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn an_interrupted_build_is_discarded_and_concurrent_callers_share_the_next() {
+        let cache = tempfile::tempdir().unwrap();
+        let interrupted = build_once(cache.path(), "tool", |folder, _| {
+            fs::create_dir_all(folder.join("half"))?;
+            anyhow::bail!("interrupted")
+        });
+        assert!(interrupted.is_err());
+        let builds = AtomicUsize::new(0);
+        let build = |folder: &Path, _: &File| {
+            builds.fetch_add(1, Ordering::Relaxed);
+            Ok(fs::create_dir(folder)?)
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| build_once(cache.path(), "tool", build).unwrap());
+            }
+        });
+        assert_eq!(builds.into_inner(), 1);
+        assert!(!cache.path().join("tool/half").exists());
+    }
 }
