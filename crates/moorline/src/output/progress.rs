@@ -143,7 +143,17 @@ impl Progress {
                 }
             }
         }
+        let is_changed = self
+            .board
+            .row(id)
+            .and_then(|row| row.action)
+            .is_none_or(words::is_change);
         let is_news = match (before, verdict.outcome) {
+            (_, Outcome::Passed)
+                if !is_changed && !self.announced.iter().any(|key| key.0 == *id) =>
+            {
+                false
+            }
             // An object that passes at first sight has been named by its write, if it had one.
             (None, Outcome::Passed | Outcome::Waiting) => false,
             _ => before != Some(verdict.outcome),

@@ -7,7 +7,12 @@ use crate::environment::{Environment, NO_EVENTS, NO_LOGS};
 use crate::output::failure;
 use crate::output::line::{Line, Tone};
 
-pub(super) fn block(object: &ObjectReport, environment: &Environment) -> Vec<Line> {
+/// `was_streamed` is whether its log has been shown already.
+pub(super) fn block(
+    object: &ObjectReport,
+    was_streamed: bool,
+    environment: &Environment,
+) -> Vec<Line> {
     let mut diagnostics = Settings::default().diagnostics;
     environment.adjust(&mut diagnostics);
     let verdict = object.verdict.as_ref();
@@ -32,7 +37,9 @@ pub(super) fn block(object: &ObjectReport, environment: &Environment) -> Vec<Lin
     let status = verdict.map_or("Unknown", |verdict| &verdict.status);
     lines.push(Line::plain(format!("  - Final status: {status}")));
     lines.extend(events(object, &diagnostics));
-    lines.extend(logs(object, &diagnostics));
+    if !was_streamed {
+        lines.extend(logs(object, &diagnostics));
+    }
     lines
 }
 
@@ -86,7 +93,7 @@ fn logs(object: &ObjectReport, diagnostics: &Diagnostics) -> Vec<Line> {
         "Job",
     ];
     let has_pods = WITH_PODS.contains(&object.id.kind.kind.as_str()) || !object.logs.is_empty();
-    if !has_pods || object.log_streamed {
+    if !has_pods {
         return Vec::new();
     }
     let Some(limit) = diagnostics.log_lines else {

@@ -31,6 +31,7 @@ pub(in crate::output) struct Progress {
     /// Notes and problems that have been logged.
     warned: BTreeSet<(ObjectId, String)>,
     pod_logs: BTreeMap<ObjectId, PodLog>,
+    is_streaming: bool,
     pruned: Vec<String>,
 }
 
@@ -53,6 +54,7 @@ impl Progress {
             round: Vec::new(),
             warned: BTreeSet::new(),
             pod_logs: BTreeMap::new(),
+            is_streaming: false,
             pruned: Vec::new(),
             invocation,
         };
@@ -221,6 +223,13 @@ impl Progress {
         (!ids.is_empty()).then(|| words::list(ids, usize::MAX))
     }
 
+    fn streamed_pod(&self) -> Option<&ObjectId> {
+        self.pod_logs
+            .iter()
+            .find(|(_, log)| log.alone)
+            .map(|(pod, _)| pod)
+    }
+
     fn pod_log(&mut self, pod: &ObjectId, container: String, line: String) {
         let Some(pod_log) = self.pod_logs.get_mut(pod) else {
             return;
@@ -269,6 +278,7 @@ impl Progress {
         self.announce_pruned();
         self.end_round(now);
         self.release_logs();
+        self.is_streaming = false;
     }
 }
 
@@ -309,6 +319,7 @@ impl Printer for Progress {
                 containers,
                 alone,
             } => {
+                self.is_streaming = alone;
                 let several_containers = containers.len() > 1;
                 let (held, introduced) = Default::default();
                 self.pod_logs.insert(
@@ -336,7 +347,10 @@ impl Printer for Progress {
                 step: Step::Sync, ..
             } => {
                 self.announce_pruned();
-                self.end_round(now);
+                // A streamed pod's verdict is kept for the end of its batch, after its last lines.
+                if !self.is_streaming {
+                    self.end_round(now);
+                }
             }
             Event::Request(attempt) => {
                 let answer = attempt
@@ -369,10 +383,8 @@ impl Printer for Progress {
             self.phase(Phase::Initializing);
         }
         self.catch_up(now);
-        self.log.result(
-            summary::banner(report),
-            summary::summary(report, &self.invocation),
-        );
+        let summary = summary::summary(report, self.streamed_pod(), &self.invocation);
+        self.log.result(summary::banner(report), summary);
         self.log.take()
     }
 }

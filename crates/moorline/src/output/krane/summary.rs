@@ -1,7 +1,7 @@
 //! The sentence and the paragraphs under krane's result banner.
 
 use moorline_deploy::{ObjectReport, Report, RunOutcome};
-use moorline_verdict::Outcome;
+use moorline_verdict::{ObjectId, Outcome};
 
 use super::log::{Banner, Summary, status_line};
 use super::{diagnosis, refusal};
@@ -26,7 +26,12 @@ pub(super) fn operation(verb: Verb) -> (&'static str, &'static str) {
     }
 }
 
-pub(super) fn summary(report: &Report, invocation: &Invocation) -> Summary {
+/// `streamed` is the pod whose log has been shown as it came.
+pub(super) fn summary(
+    report: &Report,
+    streamed: Option<&ObjectId>,
+    invocation: &Invocation,
+) -> Summary {
     let mut summary = Summary::default();
     if !report.pruned.is_empty() {
         summary
@@ -47,7 +52,17 @@ pub(super) fn summary(report: &Report, invocation: &Invocation) -> Summary {
     match report.outcome {
         RunOutcome::Refused => {}
         RunOutcome::Applied => unverified(report, invocation, &mut summary),
-        _ => verdicts(report, invocation, &mut summary),
+        _ => {
+            verdicts(report, invocation, &mut summary);
+            for object in failure::culprits(report, invocation) {
+                let was_streamed = object.log_streamed && streamed == Some(&object.id);
+                summary.paragraphs.push(diagnosis::block(
+                    object,
+                    was_streamed,
+                    &invocation.environment,
+                ));
+            }
+        }
     }
     refusal::describe(&report.faults, invocation.verb, &mut summary);
     if report.outcome == RunOutcome::Interrupted {
@@ -141,10 +156,6 @@ fn verdicts(report: &Report, invocation: &Invocation, summary: &mut Summary) {
                 .push(format!("failed to {verb} {}", count(failed, "resource")));
         }
     }
-    let blocks = culprits
-        .iter()
-        .map(|object| diagnosis::block(object, &invocation.environment));
-    summary.paragraphs.extend(blocks);
 }
 
 fn status(object: &ObjectReport) -> Line {
