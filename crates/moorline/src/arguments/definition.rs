@@ -157,6 +157,9 @@ pub(crate) struct Plan {
     /// Exit with 2 if the deploy would change anything
     #[arg(long, help_heading = "Output")]
     pub detailed_exitcode: Option<bool>,
+    /// Write a JUnit report, with an error for each reason to refuse the deploy
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub log: Log,
 }

@@ -145,10 +145,19 @@ impl<'a> Reader<'a> {
         let values = if is_switch(arg) {
             vec![self.switch(attached, negated)]
         } else if matches!(arg.get_action(), ArgAction::Append) {
-            self.list(long, attached)?
+            self.list(long, attached)
         } else {
             self.single(long, attached).into_iter().collect()
         };
+        // `--command df -h` must not print help and exit 0, as if the pod had run.
+        if let Some(next) = self.words.peek().map(|word| word.as_str())
+            && matches!(long, "command" | "arguments")
+            && (next == "--help" || self.is_unknown_short(next))
+        {
+            return Err(format!(
+                "--{long} cannot take {next}; put the command last, after --"
+            ));
+        }
         if values.is_empty() {
             return Err(format!("No value provided for option '--{long}'"));
         }
@@ -187,6 +196,11 @@ impl<'a> Reader<'a> {
         })
     }
 
+    fn is_unknown_short(&self, word: &str) -> bool {
+        let is_short = starts_with_dash(word) && !word.starts_with("--");
+        is_short && word.get(..2).and_then(|short| self.find(short)).is_none()
+    }
+
     /// A value decides even after `--no-`, as it does in krane.
     fn switch<'w>(&mut self, attached: Option<&'w str>, negated: bool) -> &'w str
     where
@@ -203,7 +217,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn list<'w>(&mut self, long: &str, attached: Option<&'w str>) -> Result<Vec<&'w str>, String>
+    fn list<'w>(&mut self, long: &str, attached: Option<&'w str>) -> Vec<&'w str>
     where
         'a: 'w,
     {
@@ -219,15 +233,7 @@ impl<'a> Reader<'a> {
                 values.push(value);
             }
         }
-        // `--command df -h` must not print help and exit 0, as if the pod had run.
-        let is_short = |word: &&str| !word.starts_with("--") && starts_with_dash(word);
-        let next = self.words.peek().map(|word| word.as_str()).filter(is_short);
-        match next.filter(|_| long == "command") {
-            Some(word) if word.get(..2).and_then(|short| self.find(short)).is_none() => Err(
-                format!("--command cannot take {word}; put the command last, after --"),
-            ),
-            _ => Ok(values),
-        }
+        values
     }
 
     fn single<'w>(&mut self, long: &str, attached: Option<&'w str>) -> Option<&'w str>

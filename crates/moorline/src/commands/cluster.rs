@@ -198,9 +198,7 @@ impl Delivery {
         }
         github::report(&report, invocation, &self.console);
         self.console.end(Arc::clone(&report));
-        if let Some(path) = &self.outputs.junit {
-            self.complain(&path.display(), junit::write(path, &report, invocation));
-        }
+        self.junit(&report);
         if self.outputs.json {
             printed = self.print(&match invocation.verb {
                 verb @ (Verb::Plan | Verb::History) => {
@@ -230,6 +228,16 @@ impl Delivery {
             false => 1,
         };
         github::plan(plan, &self.invocation, &self.console);
+        let outcome = if plan.faults.is_empty() {
+            RunOutcome::Verified
+        } else {
+            RunOutcome::Refused
+        };
+        self.junit(&Report {
+            outcome,
+            faults: plan.faults.clone(),
+            ..Report::default()
+        });
         let printed = if self.outputs.json {
             self.print(&json::plan(plan, &self.invocation, code))
         } else if self.outputs.markdown {
@@ -256,6 +264,15 @@ impl Delivery {
             self.console.lines(vec![Line::plain(notice)]);
         }
         u8::from(!printed)
+    }
+
+    fn junit(&self, report: &Report) {
+        if let Some(path) = &self.outputs.junit {
+            self.complain(
+                &path.display(),
+                junit::write(path, report, &self.invocation),
+            );
+        }
     }
 
     fn print_lines(&self, lines: &[Line]) -> bool {

@@ -125,6 +125,7 @@ impl Draft {
                 plan.namespaced.adjust(&mut self.settings);
                 self.outputs.json = plan.output == PlanFormat::Json;
                 self.outputs.markdown = plan.output == PlanFormat::Markdown;
+                self.outputs.junit = plan.junit;
                 self.outputs.detailed_exit_code = plan.detailed_exitcode == Some(true);
                 (Verb::Plan, Work::Plan(self.set(plan.set)), plan.log)
             }

@@ -29,11 +29,6 @@ impl Board {
                 }
             }
             Event::Written { id, action, .. } => {
-                // An object with `generateName` is announced under that prefix.
-                if !self.0.contains_key(id) {
-                    self.0
-                        .retain(|known, row| row.action.is_some() || !is_prefix(known, id));
-                }
                 self.0.entry(id.clone()).or_default().action = Some(*action);
             }
             Event::Judged { id, verdict, .. } => {
@@ -45,6 +40,15 @@ impl Board {
 
     pub(super) fn row(&self, id: &ObjectId) -> Option<&Row> {
         self.0.get(id)
+    }
+
+    /// Whether a workload of the set, going by its name, has this pod.
+    pub(super) fn has_owner_of(&self, pod: &str) -> bool {
+        let owns = |id: &ObjectId| {
+            pod.strip_prefix(&id.name)
+                .is_some_and(|rest| rest.starts_with('-'))
+        };
+        self.0.keys().any(|id| id.kind.group == "apps" && owns(id))
     }
 
     /// Those with a problem come first.
@@ -146,13 +150,4 @@ impl Row {
             (None, None) => (Tone::Faint, "queued"),
         }
     }
-}
-
-fn is_prefix(known: &ObjectId, written: &ObjectId) -> bool {
-    // The server adds five characters.
-    known.kind == written.kind
-        && written
-            .name
-            .strip_prefix(&known.name)
-            .is_some_and(|suffix| suffix.len() == 5)
 }

@@ -1,7 +1,9 @@
 //! The failure report: the cause first, then just enough evidence, within one screen.
 
+use std::collections::BTreeSet;
+
 use moorline_deploy::{ClusterEvent, LogTail, ObjectReport, Report, RunOutcome};
-use moorline_verdict::{Outcome, Problem};
+use moorline_verdict::{ObjectId, Outcome, Problem};
 
 use super::line::{Line, Tone, clip};
 use super::{Invocation, words};
@@ -43,7 +45,7 @@ pub(super) fn culprits<'a>(report: &'a Report, invocation: &Invocation) -> Vec<&
         // Pods wait for their claims, never the reverse.
         let is_claim = object.id.kind.is("", "PersistentVolumeClaim");
         (
-            waits_on_others(object),
+            waits_on_others(&object.id),
             !has_failed,
             problem(object).is_none(),
             !is_claim,
@@ -57,7 +59,7 @@ pub(super) fn report(culprits: &[&ObjectReport], invocation: &Invocation) -> Vec
     let is_root = |members: &[&ObjectReport]| {
         members
             .first()
-            .is_some_and(|first| !waits_on_others(first) && problem(first).is_some())
+            .is_some_and(|first| !waits_on_others(&first.id) && problem(first).is_some())
     };
     let roots = groups
         .iter()
@@ -122,7 +124,10 @@ pub(super) fn report(culprits: &[&ObjectReport], invocation: &Invocation) -> Vec
 pub(super) fn cause(object: &ObjectReport) -> String {
     match (problem(object), &object.verdict) {
         (Some(problem), _) => problem.cause.clone(),
-        (None, Some(verdict)) => verdict.summary.clone(),
+        (None, Some(verdict)) => match object.events.iter().find(|event| event.warning) {
+            Some(event) => format!("{}: {}", verdict.summary, event.message),
+            None => verdict.summary.clone(),
+        },
         (None, None) => "the time ran out before it could be judged".to_owned(),
     }
 }
@@ -159,7 +164,8 @@ pub(super) fn evidence(object: &ObjectReport, room: Room, invocation: &Invocatio
             .find(|log| Some(&log.source) == problem.log.as_ref());
         match log {
             Some(log) if place == 0 || room.log_lines == usize::MAX => {
-                lines.extend(tail(log, room.log_lines));
+                let has_crashed = problem.exit_code.is_some_and(|code| code != 0);
+                lines.extend(tail(log, has_crashed, room.log_lines));
             }
             None if place == 0 && problem.log.is_some() && !invocation.environment.fetch_logs => {
                 lines.push(Line::new(
@@ -170,13 +176,31 @@ pub(super) fn evidence(object: &ObjectReport, room: Room, invocation: &Invocatio
             _ => {}
         }
     }
+    // Cut off before any problem was remarkable, it still has a pod that tells something.
+    let has_lines = |log: &&LogTail| log.lines.as_ref().is_ok_and(|lines| !lines.is_empty());
+    if let Some(log) = object
+        .logs
+        .iter()
+        .rfind(has_lines)
+        .filter(|_| problems.is_empty())
+    {
+        let (pod, container) = (&log.source.pod, &log.source.container);
+        lines.push(Line::plain(format!("  pod {pod}, container {container}")));
+        lines.extend(tail(log, false, room.log_lines));
+    }
     for event in telling_events(object).take(room.events) {
         let times = if event.count > 1 {
             format!(" (x{})", event.count)
         } else {
             String::new()
         };
-        let text = format!("{}: {}{times}", event.reason, clip(&event.message, 240));
+        // The kubelet ends this message with the pod's name, namespace and UID.
+        let message = event
+            .message
+            .split_once(" in pod ")
+            .filter(|_| event.reason == "BackOff");
+        let message = message.map_or(event.message.as_str(), |(start, _)| start);
+        let text = format!("{}: {}{times}", event.reason, clip(message, 240));
         lines.push(Line::new(Tone::Faint, "  event: ").then(Tone::Plain, text));
     }
     if !invocation.environment.fetch_events {
@@ -241,8 +265,8 @@ fn whereabouts(problem: &Problem) -> Option<Line> {
     (!text.is_empty()).then(|| Line::plain(format!("  {text}")))
 }
 
-fn tail(log: &LogTail, limit: usize) -> Vec<Line> {
-    let title = if log.source.previous {
+fn tail(log: &LogTail, has_crashed: bool, limit: usize) -> Vec<Line> {
+    let title = if has_crashed || log.source.previous {
         "log of the crashed run"
     } else {
         "log"
@@ -267,18 +291,25 @@ fn tail(log: &LogTail, limit: usize) -> Vec<Line> {
 fn telling_events(object: &ObjectReport) -> impl Iterator<Item = &ClusterEvent> {
     let cause = cause(object);
     let has_warnings = object.events.iter().any(|event| event.warning);
-    let mut reasons = std::collections::BTreeSet::new();
+    let has_exited = problem(object).is_some_and(|problem| problem.exit_code.is_some());
+    let mut reasons = BTreeSet::new();
     object.events.iter().filter(move |event| {
         let is_routine = ["ScalingReplicaSet", "SuccessfulDelete"].contains(&event.reason.as_str());
         (event.warning || !(has_warnings || is_routine))
-            && !cause.contains(event.message.trim_end_matches('.'))
+            && !(has_exited && event.message.starts_with("Readiness probe"))
+            && !cause.contains(
+                event
+                    .message
+                    .trim_start_matches("Error: ")
+                    .trim_end_matches('.'),
+            )
             && reasons.insert(&event.reason)
     })
 }
 
 /// Kinds whose health is mostly that of some workload.
-fn waits_on_others(object: &ObjectReport) -> bool {
-    let kind = &object.id.kind;
+pub(super) fn waits_on_others(id: &ObjectId) -> bool {
+    let kind = &id.kind;
     kind.is("", "Service")
         || kind.is("autoscaling", "HorizontalPodAutoscaler")
         || kind.is("policy", "PodDisruptionBudget")

@@ -87,12 +87,13 @@ fn cases<'a>(report: &'a Report, invocation: &Invocation) -> Vec<Case<'a>> {
 
     // A reader that counts failures must never take an unsuccessful run for a pass.
     let fails = |case: &Case| case.result.as_ref().is_some_and(|f| f.element != "skipped");
-    if !report.outcome.is_success() && !cases.iter().any(fails) {
+    let has_failed = !report.outcome.is_success();
+    if cases.is_empty() || (has_failed && !cases.iter().any(fails)) {
         cases.push(Case {
             name: invocation.verb.name().to_owned(),
             source: None,
             seconds: 0.0,
-            result: Some(Finding {
+            result: has_failed.then(|| Finding {
                 element: "error",
                 message: words::run_outcome(report.outcome).1.to_owned(),
                 body: render_all(&summary::summary(report, invocation), false),

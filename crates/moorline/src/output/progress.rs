@@ -10,7 +10,7 @@ use moorline_verdict::{ObjectId, Outcome, Problem, Verdict};
 use super::board::Board;
 use super::console::{Printer, Size};
 use super::line::{Line, Tone, clip, pad};
-use super::{Invocation, summary, words};
+use super::{Invocation, Verb, failure, summary, words};
 use crate::arguments::LogFormat;
 use crate::environment::Level;
 
@@ -77,10 +77,7 @@ impl Progress {
                         .map(|name| format!("namespace {name}")),
                 );
                 place.push(format!("context {context}"));
-                if !matches!(
-                    self.invocation.verb,
-                    super::Verb::Restart | super::Verb::Run
-                ) {
+                if !matches!(self.invocation.verb, Verb::Restart | Verb::Run) {
                     place.push(format!("release {release}"));
                 }
                 Entry::info(Tone::Heading, self.invocation.verb.name(), place.join(", "))
@@ -127,6 +124,14 @@ impl Progress {
     }
 
     fn judged(&mut self, id: &ObjectId, verdict: &Verdict) -> Vec<Entry> {
+        // The workload tells of its own pods; the Service in front of it need not repeat that.
+        let pod = verdict
+            .problems
+            .first()
+            .and_then(|problem| problem.pods.first());
+        if failure::waits_on_others(id) && pod.is_some_and(|pod| self.board.has_owner_of(pod)) {
+            return Vec::new();
+        }
         let before = self.board.row(id).and_then(|row| row.outcome());
         let (tone, label) = words::outcome(verdict.outcome);
         let mut entries = Vec::new();

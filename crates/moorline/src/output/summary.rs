@@ -1,6 +1,8 @@
 //! What is printed when a run has ended. Remarks come first, so that a failure's cause and the
 //! result share the last screen.
 
+use std::fmt::Display;
+
 use moorline_deploy::{Fault, Kept, ObjectReport, Report, RunOutcome, WriteState};
 use moorline_verdict::{ObjectId, Outcome};
 
@@ -12,6 +14,9 @@ const NAMES: usize = 30;
 const REMARKS: usize = 10;
 
 pub(super) fn summary(report: &Report, invocation: &Invocation) -> Vec<Line> {
+    if report.outcome == RunOutcome::Refused && !invocation.verb.writes() {
+        return faults(&report.faults);
+    }
     let mut lines = remarks(report, invocation);
     let trouble = trouble(report, invocation);
     if !trouble.is_empty() && (report.context.is_some() || !lines.is_empty()) {
@@ -160,7 +165,7 @@ pub(super) fn writes(report: &Report) -> Vec<Line> {
         .collect()
 }
 
-fn by_text<'a, T: Ord + Clone + std::fmt::Display>(
+fn by_text<'a, T: Ord + Clone + Display>(
     pairs: impl Iterator<Item = (T, &'a ObjectId)>,
 ) -> impl Iterator<Item = String> {
     let groups = words::group(pairs).into_iter();

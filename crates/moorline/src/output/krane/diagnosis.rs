@@ -55,8 +55,8 @@ fn heading(object: &ObjectReport) -> Vec<Line> {
             return vec![Line::new(Tone::Caution, text), Line::plain(advice)];
         }
         (Some(Outcome::TimedOut), None) => (Tone::Caution, format!("TIMED OUT ({limit})")),
-        (Some(Outcome::Waiting), _) => (Tone::Caution, "NO VERDICT YET".to_owned()),
         _ if is_unreadable => (Tone::Bad, "MONITORING ERROR".to_owned()),
+        (Some(Outcome::Waiting), _) => (Tone::Caution, "NO VERDICT YET".to_owned()),
         _ => (Tone::Bad, "FAILED".to_owned()),
     };
     vec![Line::new(tone, format!("{id}: {text}"))]

@@ -32,6 +32,7 @@ pub(in crate::output) struct Progress {
     warned: BTreeSet<(ObjectId, String)>,
     pod_logs: BTreeMap<ObjectId, PodLog>,
     is_streaming: bool,
+    has_ended: bool,
     pruned: Vec<String>,
 }
 
@@ -55,6 +56,7 @@ impl Progress {
             warned: BTreeSet::new(),
             pod_logs: BTreeMap::new(),
             is_streaming: false,
+            has_ended: false,
             pruned: Vec::new(),
             invocation,
         };
@@ -208,7 +210,7 @@ impl Progress {
             );
             self.log.line(Level::Info, Line::new(Tone::Good, text));
         }
-        if let Some(awaited) = self.awaited() {
+        if let Some(awaited) = self.awaited().filter(|_| !self.has_ended) {
             self.log.info(format!("Continuing to wait for: {awaited}"));
         }
     }
@@ -382,6 +384,7 @@ impl Printer for Progress {
         if !self.log.has_begun() {
             self.phase(Phase::Initializing);
         }
+        self.has_ended = true;
         self.catch_up(now);
         let summary = summary::summary(report, self.streamed_pod(), &self.invocation);
         self.log.result(summary::banner(report), summary);

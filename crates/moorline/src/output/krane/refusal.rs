@@ -6,11 +6,15 @@ use super::log::Summary;
 use crate::output::line::{Line, Tone};
 use crate::output::{Verb, words};
 
+const PARTLY_APPLIED: &str =
+    "WARNING: Other resources of the same stage were likely created/updated; see the lists below.";
+
 pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
     let mut groups = words::group(faults.iter().map(|fault| (class(fault), fault)));
     groups.sort_by_key(|(class, _)| *class);
     for (class, faults) in groups {
         let all = faults.iter().copied();
+        let has_templates = !matches!(verb, Verb::Run | Verb::Restart);
         let (fragment, paragraphs) = match class {
             FaultClass::Configuration => (
                 "configuration invalid".to_owned(),
@@ -30,20 +34,30 @@ pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
                 vec![all.flat_map(bullet).collect()],
             ),
             FaultClass::Scope => scope(&faults, verb),
-            FaultClass::Validation => (
+            FaultClass::Validation if has_templates => (
                 "template validation failed".to_owned(),
                 all.map(invalid_template).collect(),
             ),
-            FaultClass::Apply => (
-                "command failed: apply -f".to_owned(),
-                all.map(invalid_template).collect(),
-            ),
-            FaultClass::Replace if verb != Verb::Run && verb != Verb::Restart => {
+            FaultClass::Apply if has_templates => {
+                let warning = vec![Line::new(Tone::Caution, PARTLY_APPLIED)];
+                (
+                    "command failed: apply -f".to_owned(),
+                    [warning]
+                        .into_iter()
+                        .chain(all.map(invalid_template))
+                        .collect(),
+                )
+            }
+            FaultClass::Replace if has_templates => {
                 let ids = words::list(all.clone().filter_map(|fault| fault.object.as_ref()), 5);
                 let fragment = format!("failed to replace or create resource: {ids}");
                 (fragment, all.map(invalid_template).collect())
             }
-            FaultClass::Replace | FaultClass::Safeguard | FaultClass::Cluster => {
+            FaultClass::Validation
+            | FaultClass::Apply
+            | FaultClass::Replace
+            | FaultClass::Safeguard
+            | FaultClass::Cluster => {
                 let messages = words::list(all.clone().map(words::fault), usize::MAX);
                 let advice = all
                     .filter_map(|fault| fault.advice.as_ref())
