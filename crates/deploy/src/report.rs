@@ -295,6 +295,7 @@ impl Plan {
 /// A release's revisions, oldest first.
 #[derive(Clone, Debug)]
 pub struct History {
+    pub context: String,
     pub release: String,
     pub revisions: Vec<RevisionSummary>,
 }

@@ -152,6 +152,7 @@ pub async fn history(target: &Target, session: &Session) -> Result<History, Faul
                 rollback_to: revision.rollback_to,
             });
         Ok(History {
+            context: site.context.clone(),
             release: site.release.name.clone(),
             revisions: revisions.collect(),
         })

@@ -27,13 +27,8 @@ pub(crate) async fn decrypt(site: &Site, files: &[SecretsFile]) -> (Vec<Document
         .await;
     for file in files {
         let key = match &keys {
-            _ if file.is_empty() => {
-                site.session.warn_about(
-                    Some(file.source().to_string()),
-                    "it has no kubernetes_secrets, so no Secrets come from it",
-                );
-                continue;
-            }
+            // The loader has warned of it.
+            _ if file.is_empty() => continue,
             Ok(Some(keys)) => private_key(keys, file.public_key()),
             Ok(None) => Err(format!(
                 "Secret {KEYS_SECRET} not found in namespace {}",

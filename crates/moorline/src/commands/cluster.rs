@@ -259,10 +259,7 @@ impl Delivery {
         } else {
             self.print_lines(&release::history(history))
         };
-        if history.revisions.is_empty() {
-            let notice = format!("Release {} has no revisions.", history.release);
-            self.console.lines(vec![Line::plain(notice)]);
-        }
+
         u8::from(!printed)
     }
 

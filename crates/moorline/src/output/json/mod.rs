@@ -59,10 +59,7 @@ pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) 
 
 pub(crate) fn history(history: &engine::History, invocation: &Invocation) -> String {
     let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
-    let (context, release) = (
-        invocation.context.as_deref(),
-        Some(history.release.as_str()),
-    );
+    let (context, release) = (Some(&*history.context), Some(&*history.release));
     let head = Head {
         version: VERSION,
         command,

@@ -6,6 +6,7 @@ use super::log::Summary;
 use crate::output::line::{Line, Tone};
 use crate::output::{Verb, words};
 
+const EJSON_FAILED: &str = "Generation of Kubernetes secrets from ejson failed";
 const PARTLY_APPLIED: &str =
     "WARNING: Other resources of the same stage were likely created/updated; see the lists below.";
 
@@ -28,10 +29,15 @@ pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
                 "failed to render and parse template".to_owned(),
                 all.map(invalid_template).collect(),
             ),
-            // krane prints this sentence with a small k, and scripts match it so.
+            // krane's sentence lower-cases this and its library does not; scripts match either.
             FaultClass::Ejson => (
-                "generation of kubernetes secrets from ejson failed".to_owned(),
-                vec![all.flat_map(bullet).collect()],
+                EJSON_FAILED.to_lowercase(),
+                vec![
+                    [Line::plain(format!("{EJSON_FAILED}:"))]
+                        .into_iter()
+                        .chain(all.flat_map(bullet))
+                        .collect(),
+                ],
             ),
             FaultClass::Scope => scope(&faults, verb),
             FaultClass::Validation if has_templates => (
