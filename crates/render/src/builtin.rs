@@ -1,5 +1,6 @@
 //! The built-in evaluator: the common part of Ruby, run exactly or not at all.
 
+mod assign;
 mod budget;
 mod call;
 mod compare;

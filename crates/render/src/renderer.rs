@@ -110,11 +110,9 @@ impl Renderer {
     }
 
     fn evaluate(&self, file: &InputFile) -> Result<(String, Engine), RenderError> {
-        if let Some((position, name)) = (1..)
-            .zip(self.variables.keys().skip(2))
-            .find(|(_, name)| !bindings::is_variable_name(name))
-        {
-            return Err(failure(file, None, bad_binding(position, name)));
+        let mut given = (1..).zip(self.variables.iter().skip(2));
+        if let Some((position, (name, node))) = given.find(|(_, (name, _))| !bindings::is_variable_name(name)) {
+            return Err(failure(file, None, bad_binding(position, name, node)));
         }
         let helpers = || self.helpers.lock().unwrap_or_else(PoisonError::into_inner);
         let mut sources = Sources::new(file, self.partials_dir.as_deref(), &helpers());
@@ -200,9 +198,9 @@ fn checked(file: &InputFile, text: String, engine: Engine) -> Result<Rendered, R
     })
 }
 
-/// A name that is no word may be a piece of a value that was split at a comma.
-fn bad_binding(position: usize, name: &str) -> String {
-    let is_word = name.len() <= 40
+/// A name that is no word, or has no value, may be a piece of a value that was split at a comma.
+fn bad_binding(position: usize, name: &str, node: &yaml::Node) -> String {
+    let is_word = !node.is_blank() && name.len() <= 40
         && name
             .chars()
             .all(|c| c.is_ascii_alphabetic() || matches!(c, '_' | '-' | '.' | ' '));

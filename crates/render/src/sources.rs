@@ -23,10 +23,6 @@ impl Template {
             .unwrap_or_default()
     }
 
-    pub(crate) fn mentions(&self, word: &str) -> bool {
-        self.text.contains(word)
-    }
-
     fn new(name: String, text: String) -> Arc<Template> {
         Arc::new(Template {
             name,
@@ -37,8 +33,7 @@ impl Template {
 
     /// The template's top-level `def`s, as a template of their own.
     fn methods(&self) -> Option<Template> {
-        let parsed = self
-            .mentions("def")
+        let parsed = self.text.contains("def")
             .then(|| ruby_prism::parse(self.program.ruby.as_bytes()))?;
         let statements = parsed.node().as_program_node()?.statements().body();
         let defs = statements

@@ -203,8 +203,8 @@ fn write_json(out: &mut String, value: &Value, pretty: bool, depth: usize) -> Ou
     }
     if !entries.is_empty() {
         out.push_str(&new_line(depth));
-    } else if pretty && open == '[' {
-        return unsupported("pretty JSON of an empty array, which differs between Ruby versions");
+    } else if pretty {
+        return unsupported("pretty JSON of an empty collection, which differs between Ruby versions");
     }
     out.push(close);
     Ok(())

@@ -127,8 +127,9 @@ impl Value {
             Value::Nil => Key::Nil,
             Value::Bool(flag) => Key::Bool(*flag),
             Value::Int(number) => Key::Int(*number),
-            Value::Sym(name) => budget::scan(name.len()).map(|()| Key::Sym(name.clone()))?,
-            Value::Str(text) => budget::scan(text.get().len()).map(|()| Key::Str(text.get()))?,
+            Value::Sym(name) if name.len() <= MAX_KEY_BYTES => Key::Sym(name.clone()),
+            Value::Str(text) if text.get().len() <= MAX_KEY_BYTES => Key::Str(text.get()),
+            Value::Sym(_) | Value::Str(_) => return unsupported("a very long hash key"),
             other => return unsupported(format!("a hash key of class {}", other.class())),
         })
     }
@@ -249,6 +250,8 @@ pub(super) trait Content: Clone {
 
 pub(super) const ITEM_BYTES: usize = size_of::<Value>();
 const OBJECT_BYTES: usize = 96;
+/// Hashing a key counts as one step.
+const MAX_KEY_BYTES: usize = 4096;
 
 impl Content for String {
     fn bytes(&self) -> usize {

@@ -129,11 +129,8 @@ impl Emitter {
             && !body.starts_with([' ', '\n'])
             && !body.ends_with([' ', '\n'])
             && !body.contains(" \n");
-        // A single line that ends in a newline is quoted if it starts with punctuation.
-        if !is_plain
-            || !(body.contains('\n')
-                || body.starts_with(|c: char| c.is_ascii_alphabetic()) && body.len() > 5)
-        {
+        // A single line that ends in a newline is quoted instead.
+        if !is_plain || !body.contains('\n') {
             return unsupported(UNUSUAL_TEXT);
         }
         self.out.push_str(if body == text { " |-" } else { " |" });

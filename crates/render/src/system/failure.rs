@@ -41,11 +41,11 @@ impl Failure {
         {
             return written;
         }
-        // A name that the template does not spell out was computed from values.
+        // A name that the line does not spell out was computed from values.
         let name = self
             .subject
             .as_deref()
-            .filter(|name| template.mentions(name));
+            .filter(|name| template.line(line).contains(name));
         match (self.class.as_str(), name, self.receiver.as_deref()) {
             ("NameError", Some(name), _) if name.starts_with(char::is_uppercase) => {
                 format!("uninitialized constant {name}")

@@ -1,5 +1,6 @@
 //! `ENV`, and the functions of JSON, YAML, Base64, Digest, SecureRandom and File.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ use crate::builtin::value::{Key, Table};
 use crate::builtin::{Machine, budget, display, yaml};
 use crate::{hex, json, psych};
 
+const NOT_UTF8: &str = "an environment variable that is not UTF-8";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 impl Machine<'_> {
@@ -28,6 +30,10 @@ impl Machine<'_> {
     ) -> Answer {
         let (key, rest) = match arguments {
             [Str(key), rest @ ..] => (key, rest),
+            [] if matches!(name, "to_h" | "to_hash" | "keys" | "map" | "select" | "reject" | "each") => {
+                let result = self.send(&environment()?, name, &[], block)?;
+                return Ok(Some(if name == "each" && block.is_some() { Value::Constant("ENV") } else { result }));
+            }
             [other @ (Nil | Sym(_))] if name == "[]" => return no_conversion(other, "String"),
             _ => return Ok(None),
         };
@@ -36,7 +42,7 @@ impl Machine<'_> {
             Ok(value) => Some(Value::frozen_str(Rc::new(value))),
             Err(std::env::VarError::NotPresent) => None,
             Err(std::env::VarError::NotUnicode(_)) => {
-                return unsupported("an environment variable that is not UTF-8");
+                return unsupported(NOT_UTF8);
             }
         };
         Ok(Some(match (name, rest, block) {
@@ -153,6 +159,11 @@ fn of_text(constant: &str, name: &str, text: &str) -> Answer {
         }
         _ => return Ok(None),
     }))
+}
+
+fn environment() -> Outcome {
+    let entry = |(name, value): (OsString, OsString)| Some((Key::Str(Rc::new(name.into_string().ok()?)), Value::frozen_str(Rc::new(value.into_string().ok()?))));
+    std::env::vars_os().map(entry).collect::<Option<_>>().map(Value::hash).or_unsupported(NOT_UTF8)
 }
 
 fn load_yaml(text: &str) -> Outcome {

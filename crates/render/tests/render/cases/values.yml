@@ -1,0 +1,2 @@
+image: {name: shop, tag: "1.2"}
+ports: [80, 443]
