@@ -111,7 +111,9 @@ impl Renderer {
 
     fn evaluate(&self, file: &InputFile) -> Result<(String, Engine), RenderError> {
         let mut given = (1..).zip(self.variables.iter().skip(2));
-        if let Some((position, (name, node))) = given.find(|(_, (name, _))| !bindings::is_variable_name(name)) {
+        if let Some((position, (name, node))) =
+            given.find(|(_, (name, _))| !bindings::is_variable_name(name))
+        {
             return Err(failure(file, None, bad_binding(position, name, node)));
         }
         let helpers = || self.helpers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -200,7 +202,8 @@ fn checked(file: &InputFile, text: String, engine: Engine) -> Result<Rendered, R
 
 /// A name that is no word, or has no value, may be a piece of a value that was split at a comma.
 fn bad_binding(position: usize, name: &str, node: &yaml::Node) -> String {
-    let is_word = !node.is_blank() && name.len() <= 40
+    let is_word = !node.is_blank()
+        && name.len() <= 40
         && name
             .chars()
             .all(|c| c.is_ascii_alphabetic() || matches!(c, '_' | '-' | '.' | ' '));

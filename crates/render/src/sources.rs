@@ -33,7 +33,9 @@ impl Template {
 
     /// The template's top-level `def`s, as a template of their own.
     fn methods(&self) -> Option<Template> {
-        let parsed = self.text.contains("def")
+        let parsed = self
+            .text
+            .contains("def")
             .then(|| ruby_prism::parse(self.program.ruby.as_bytes()))?;
         let statements = parsed.node().as_program_node()?.statements().body();
         let defs = statements

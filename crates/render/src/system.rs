@@ -93,10 +93,9 @@ impl SystemRuby {
         ));
         let mut refusals = Vec::new();
         loop {
-            let line = process.receive().map_err(|silence| match silence {
-                Silence::TimedOut => unavailable(format!("which did not finish within {:?}; look for a loop without end", self.time_limit)),
-                Silence::Ended(how) => unavailable(format!("which stopped without a result ({how}); check that `ruby` is 2.7 or newer and has its standard library")),
-            })?;
+            let line = process
+                .receive()
+                .map_err(|silence| unavailable(self.explain(silence)))?;
             let reply = match serde_json::from_slice(&line).map_err(|_| {
                 unavailable("which gave an answer that is malformed or too long".to_owned())
             })? {
@@ -123,6 +122,19 @@ impl SystemRuby {
                 json!({ "refusal": refusals.len() - 1 })
             });
             process.send(reply.to_string());
+        }
+    }
+
+    fn explain(&self, silence: Silence) -> String {
+        match silence {
+            Silence::TimedOut => format!(
+                "which did not finish within {:?}; look for a loop without end",
+                self.time_limit
+            ),
+            Silence::Ended(how) => format!(
+                "which stopped without a result ({how}); \
+                check that `ruby` is 2.7 or newer and has its standard library"
+            ),
         }
     }
 }

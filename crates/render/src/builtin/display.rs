@@ -204,7 +204,9 @@ fn write_json(out: &mut String, value: &Value, pretty: bool, depth: usize) -> Ou
     if !entries.is_empty() {
         out.push_str(&new_line(depth));
     } else if pretty {
-        return unsupported("pretty JSON of an empty collection, which differs between Ruby versions");
+        return unsupported(
+            "pretty JSON of an empty collection, which differs between Ruby versions",
+        );
     }
     out.push(close);
     Ok(())

@@ -32,8 +32,13 @@ pub(super) fn parse(program: &Program, locals: &[Name]) -> Result<Script, Syntax
         .build();
     let parsed = ruby_prism::parse_with_options(program.ruby.as_bytes(), &options);
     // A missing `end` is reported at the end of the input first, and then where its block opens.
-    let is_at_end = |error: &Diagnostic<'_>| error.message().starts_with(b"unexpected end-of-input");
-    if let Some(error) = parsed.errors().find(|error| !is_at_end(error)).or_else(|| parsed.errors().next()) {
+    let is_at_end =
+        |error: &Diagnostic<'_>| error.message().starts_with(b"unexpected end-of-input");
+    if let Some(error) = parsed
+        .errors()
+        .find(|error| !is_at_end(error))
+        .or_else(|| parsed.errors().next())
+    {
         let message = String::from_utf8_lossy(error.message()).into_owned();
         return Err(SyntaxError {
             at: error.location().start() as usize,

@@ -12,6 +12,8 @@ end
 
 # What `self` is in a template. Each `def` lands here, so partials can call it too.
 class TemplateContext
+  include SuppliedLibraries
+
   def initialize(driver)
     @_driver = driver
   end

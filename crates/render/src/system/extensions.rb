@@ -16,8 +16,6 @@ end
 
 # Presence.
 class Object
-  include SuppliedLibraries
-
   def blank?
     return !match?(/[^[:space:]]/) if is_a?(String)
 
@@ -93,11 +91,8 @@ class String
   end
 
   def camelize(first_letter = :upper)
-    path = split('/', -1).map do |part|
-      first, *rest = part.split('_')
-      [first.to_s.upcase_first, *rest.map(&:capitalize)].join
-    end
-    first_letter == :lower ? path.join('::').sub(/\A\w/, &:downcase) : path.join('::')
+    joined = inflectable.gsub(%r{[_/][a-z\d]*}i) { |word| word[0].sub('/', '::').delete('_') + word[1..].capitalize }
+    first_letter == :lower ? joined.sub(/\A./, &:downcase) : joined.upcase_first
   end
   alias camelcase camelize
 
@@ -110,11 +105,11 @@ class String
   end
 
   def humanize
-    tr('_', ' ').lstrip.delete_suffix(end_with?('_id') ? ' id' : '').downcase.upcase_first
+    inflectable.tr('_', ' ').delete_suffix(end_with?('_id') ? ' id' : '').downcase.upcase_first
   end
 
   def titleize
-    underscore.humanize.gsub(/(?<![\w'])[a-z]/, &:upcase)
+    underscore.humanize.gsub(/\b[a-z]/, &:upcase)
   end
   alias titlecase titleize
 
@@ -137,6 +132,13 @@ class String
 
   def truncate(limit, omission: '...')
     size > limit ? "#{self[0, limit - omission.size]}#{omission}" : dup
+  end
+
+  private
+
+  # Versions of ActiveSupport disagree about anything but plain words.
+  def inflectable
+    match?(%r{\A([A-Za-z\d][\w /-]*)?\z}) ? self : raise(ArgumentError, 'cannot convert this String')
   end
 end
 

@@ -7,16 +7,28 @@ pub(crate) const EXPRESSIONS: &str = include_str!("cases/expressions.txt");
 
 /// The templates that are set apart by `====` lines.
 pub(crate) fn whole_templates() -> Vec<String> {
-    include_str!("cases/templates.txt").split("====\n").map(str::to_owned).collect()
+    include_str!("cases/templates.txt")
+        .split("====\n")
+        .map(str::to_owned)
+        .collect()
 }
 
 fn printing(expressions: &str) -> Vec<String> {
-    expressions.lines().filter(|line| !line.is_empty()).map(|line| format!("<%= ({line}).inspect %>")).collect()
+    expressions
+        .lines()
+        .filter(|line| !line.is_empty())
+        .map(|line| format!("<%= ({line}).inspect %>"))
+        .collect()
 }
 
 fn assert_all_render(templates: &[String]) {
     let agreement = compare(templates);
-    assert!(agreement.rendered == templates.len(), "{:#?} {:#?}", agreement.handed_over, agreement.failed);
+    assert!(
+        agreement.rendered == templates.len(),
+        "{:#?} {:#?}",
+        agreement.handed_over,
+        agreement.failed
+    );
 }
 
 #[test]
@@ -50,5 +62,8 @@ fn what_cannot_be_matched_exactly_is_left_to_ruby() {
     }
     let templates = printing(include_str!("cases/beyond.txt"));
     let agreement = compare(&templates);
-    assert!(agreement.handed_over.len() == templates.len(), "{agreement:#?}");
+    assert!(
+        agreement.handed_over.len() == templates.len(),
+        "{agreement:#?}"
+    );
 }

@@ -11,9 +11,15 @@ fn runaway_templates_meet_a_budget() {
     let cases = [
         ("loop { }", "steps"),
         ("a = [1]; 60.times { a = [a, a] }; a == a.dup", "steps"),
-        ("def down(n) = [n].each { |m| down(m + 1) }; down(0)", "nesting deeper"),
+        (
+            "def down(n) = [n].each { |m| down(m + 1) }; down(0)",
+            "nesting deeper",
+        ),
         ("a = []; a << a; a.inspect", "nesting deeper"),
-        ("a = []; 100_000.times { a = [{k: a.each}] }; a.flatten.size.missing", "Integer#missing"),
+        (
+            "a = []; 100_000.times { a = [{k: a.each}] }; a.flatten.size.missing",
+            "Integer#missing",
+        ),
         ("s = 'x' * 1000; loop { s += s }", "allocating"),
         ("s = 'x' * 1000; loop { s << s }", "allocating"),
         ("'x' * 10**12", "allocating"),
@@ -25,30 +31,77 @@ fn runaway_templates_meet_a_budget() {
     ];
     for (code, limit) in cases {
         let error = render("", &format!("<% {code} %>"), &[]).unwrap_err();
-        assert!(error.message.contains(limit) && error.line == Some(1), "{code}: {error}");
+        assert!(
+            error.message.contains(limit) && error.line == Some(1),
+            "{code}: {error}"
+        );
     }
 }
 
 #[test]
 fn deeply_nested_code_is_refused() {
-    let nested = |open: &str, close: &str| format!("<%= {}1{} %>", open.repeat(12_000), close.repeat(12_000));
-    for text in [nested("(", ")"), nested("[", "]"), nested("\"#{", "}\""), nested("!", ""), nested("", "+1"), nested("", ".abs")] {
+    let nested = |open: &str, close: &str| {
+        format!("<%= {}1{} %>", open.repeat(12_000), close.repeat(12_000))
+    };
+    for text in [
+        nested("(", ")"),
+        nested("[", "]"),
+        nested("\"#{", "}\""),
+        nested("!", ""),
+        nested("", "+1"),
+        nested("", ".abs"),
+    ] {
         assert!(render("", &text, &[]).is_err());
     }
-    assert!(Bindings::parse(&[format!("{}1{}", "{\"a\":".repeat(5_000), "}".repeat(5_000))]).is_err());
+    assert!(
+        Bindings::parse(&[format!("{}1{}", "{\"a\":".repeat(5_000), "}".repeat(5_000))]).is_err()
+    );
 }
 
 #[test]
 fn a_large_template_fits_the_budgets() {
     let text = "<% 5_000.times do |i| %>\n---\nkind: ConfigMap\nmetadata: {name: <%= \"map-#{i}\".downcase %>}\ndata: <%= labels.to_json %>\n<% end %>";
-    assert_eq!(render("", text, &[BINDINGS]).unwrap().text.matches("ConfigMap").count(), 5_000);
+    assert_eq!(
+        render("", text, &[BINDINGS])
+            .unwrap()
+            .text
+            .matches("ConfigMap")
+            .count(),
+        5_000
+    );
 }
 
 #[test]
 fn corrupted_templates_give_a_result_or_an_error() {
-    const DEBRIS: [&str; 20] = ["<%", "%>", "-%>", "<%=", "\"", "'", "#{", "}", "(", "]", "\\", "\0", "é", "\n", " end ", "-", "*", "9223372036854775807", "/", "..."];
+    const DEBRIS: [&str; 20] = [
+        "<%",
+        "%>",
+        "-%>",
+        "<%=",
+        "\"",
+        "'",
+        "#{",
+        "}",
+        "(",
+        "]",
+        "\\",
+        "\0",
+        "é",
+        "\n",
+        " end ",
+        "-",
+        "*",
+        "9223372036854775807",
+        "/",
+        "...",
+    ];
     let mut sources = whole_templates();
-    sources.extend(EXPRESSIONS.lines().filter(|line| !line.contains("while") && !line.contains("File")).map(|line| format!("#<%= ({line}).to_json %>")));
+    sources.extend(
+        EXPRESSIONS
+            .lines()
+            .filter(|line| !line.contains("while") && !line.contains("File"))
+            .map(|line| format!("#<%= ({line}).to_json %>")),
+    );
     let options = options(&[BINDINGS]);
     let mut random = Random(7);
     let mut rendered = 0;

@@ -19,34 +19,55 @@ use moorline_render::{Bindings, Engine, Options, RenderError, Rendered, Renderer
 const FORCE_RUBY: &str = "<% __method__ %>";
 
 fn skips_ruby() -> bool {
-    std::env::var("MOORLINE_SKIP").is_ok_and(|list| list.split(',').any(|name| name.trim() == "ruby"))
+    std::env::var("MOORLINE_SKIP")
+        .is_ok_and(|list| list.split(',').any(|name| name.trim() == "ruby"))
 }
 
 /// What to put before a template to have each engine run it.
 fn engines() -> Vec<&'static str> {
-    if skips_ruby() { vec![""] } else { vec!["", FORCE_RUBY] }
+    if skips_ruby() {
+        vec![""]
+    } else {
+        vec!["", FORCE_RUBY]
+    }
 }
 
 fn options(bindings: &[&str]) -> Options {
     let items: Vec<_> = bindings.iter().map(|item| item.to_string()).collect();
-    Options { bindings: Bindings::parse(&items).unwrap(), ..Options::default() }
+    Options {
+        bindings: Bindings::parse(&items).unwrap(),
+        ..Options::default()
+    }
 }
 
 fn without_ruby(options: Options) -> Renderer {
-    Renderer::new(options).with_ruby(SystemRuby { program: "no-such-ruby".into(), ..SystemRuby::default() })
+    Renderer::new(options).with_ruby(SystemRuby {
+        program: "no-such-ruby".into(),
+        ..SystemRuby::default()
+    })
 }
 
 /// A renderer that has Ruby only if the template starts with [`FORCE_RUBY`].
 fn renderer(engine: &str, options: Options) -> Renderer {
-    if engine.is_empty() { without_ruby(options) } else { Renderer::new(options) }
+    if engine.is_empty() {
+        without_ruby(options)
+    } else {
+        Renderer::new(options)
+    }
 }
 
 fn template(text: &str) -> InputFile {
-    InputFile { name: "web.yml.erb".to_owned(), path: None, kind: FileKind::Erb, text: text.to_owned() }
+    InputFile {
+        name: "web.yml.erb".to_owned(),
+        path: None,
+        kind: FileKind::Erb,
+        text: text.to_owned(),
+    }
 }
 
 fn render(engine: &str, text: &str, bindings: &[&str]) -> Result<Rendered, RenderError> {
-    let rendered = renderer(engine, options(bindings)).render(&template(&format!("{engine}{text}")))?;
+    let rendered =
+        renderer(engine, options(bindings)).render(&template(&format!("{engine}{text}")))?;
     assert_eq!(rendered.engine == Engine::BuiltIn, engine.is_empty());
     Ok(rendered)
 }
@@ -74,6 +95,8 @@ impl Random {
     }
 
     fn string(&mut self, pieces: &[&str], most: usize) -> String {
-        (0..self.below(most + 1)).map(|_| self.pick(pieces)).collect()
+        (0..self.below(most + 1))
+            .map(|_| self.pick(pieces))
+            .collect()
     }
 }

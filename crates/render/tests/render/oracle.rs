@@ -33,7 +33,9 @@ pub(crate) fn compare(templates: &[String]) -> Agreement {
         let file = template(&format!("{text}{AS_COMMENT}"));
         match without_ruby(options.clone()).render(&file) {
             // Ruby is not asked about these, since some of them never end.
-            Err(ours) if ours.message.contains("needs Ruby") => agreement.handed_over.push(format!("{text}: {}", ours.message)),
+            Err(ours) if ours.message.contains("needs Ruby") => agreement
+                .handed_over
+                .push(format!("{text}: {}", ours.message)),
             ours => {
                 answered.push((text, ours));
                 wrapped.push(file.text);
@@ -46,24 +48,46 @@ pub(crate) fn compare(templates: &[String]) -> Agreement {
     for ((text, ours), expected) in answered.into_iter().zip(expected) {
         match (ours, expected) {
             (Ok(ours), Ok(theirs)) if ours.text == theirs => agreement.rendered += 1,
-            (Err(ours), Err(_)) if ours.line.is_some() => agreement.failed.push(format!("{text}: {}", ours.message)),
+            (Err(ours), Err(_)) if ours.line.is_some() => {
+                agreement.failed.push(format!("{text}: {}", ours.message))
+            }
             // A stray tag has swallowed the wrapper.
             (Err(ours), Ok(theirs)) if ours.line.is_none() && !theirs.starts_with("# \"") => {}
-            (ours, theirs) => differences.push(format!("{text}\n  ours: {:?}\n  Ruby: {theirs:?}", ours.map(|ours| ours.text))),
+            (ours, theirs) => differences.push(format!(
+                "{text}\n  ours: {:?}\n  Ruby: {theirs:?}",
+                ours.map(|ours| ours.text)
+            )),
         }
     }
-    assert!(differences.is_empty(), "{} differences:\n{}", differences.len(), differences[..differences.len().min(40)].join("\n"));
+    assert!(
+        differences.is_empty(),
+        "{} differences:\n{}",
+        differences.len(),
+        differences[..differences.len().min(40)].join("\n")
+    );
     agreement
 }
 
 fn real_erb(templates: &[String]) -> Vec<Result<String, String>> {
     let mut ruby = Command::new("ruby")
-        .args(["-W0", "-E", "UTF-8", "-e", include_str!("../../src/system/extensions.rb"), "-e", include_str!("oracle.rb")])
+        .args([
+            "-W0",
+            "-E",
+            "UTF-8",
+            "-e",
+            include_str!("../../src/system/extensions.rb"),
+            "-e",
+            include_str!("oracle.rb"),
+        ])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .expect("these tests need ruby; set MOORLINE_SKIP=ruby to skip them");
     let request = serde_json::json!({ "bindings": BINDINGS, "templates": templates });
-    ruby.stdin.take().unwrap().write_all(request.to_string().as_bytes()).unwrap();
+    ruby.stdin
+        .take()
+        .unwrap()
+        .write_all(request.to_string().as_bytes())
+        .unwrap();
     serde_json::from_slice(&ruby.wait_with_output().unwrap().stdout).unwrap()
 }

@@ -30,9 +30,17 @@ impl Machine<'_> {
     ) -> Answer {
         let (key, rest) = match arguments {
             [Str(key), rest @ ..] => (key, rest),
-            [] if matches!(name, "to_h" | "to_hash" | "keys" | "map" | "select" | "reject" | "each") => {
+            [] if matches!(
+                name,
+                "to_h" | "to_hash" | "keys" | "map" | "select" | "reject" | "each"
+            ) =>
+            {
                 let result = self.send(&environment()?, name, &[], block)?;
-                return Ok(Some(if name == "each" && block.is_some() { Value::Constant("ENV") } else { result }));
+                return Ok(Some(if name == "each" && block.is_some() {
+                    Value::Constant("ENV")
+                } else {
+                    result
+                }));
             }
             [other @ (Nil | Sym(_))] if name == "[]" => return no_conversion(other, "String"),
             _ => return Ok(None),
@@ -162,8 +170,17 @@ fn of_text(constant: &str, name: &str, text: &str) -> Answer {
 }
 
 fn environment() -> Outcome {
-    let entry = |(name, value): (OsString, OsString)| Some((Key::Str(Rc::new(name.into_string().ok()?)), Value::frozen_str(Rc::new(value.into_string().ok()?))));
-    std::env::vars_os().map(entry).collect::<Option<_>>().map(Value::hash).or_unsupported(NOT_UTF8)
+    let entry = |(name, value): (OsString, OsString)| {
+        Some((
+            Key::Str(Rc::new(name.into_string().ok()?)),
+            Value::frozen_str(Rc::new(value.into_string().ok()?)),
+        ))
+    };
+    std::env::vars_os()
+        .map(entry)
+        .collect::<Option<_>>()
+        .map(Value::hash)
+        .or_unsupported(NOT_UTF8)
 }
 
 fn load_yaml(text: &str) -> Outcome {

@@ -25,7 +25,7 @@ impl Machine<'_> {
                 self.yield_one(block, receiver).map(|_| receiver.clone())?
             }
             ("then" | "yield_self", [], Some(block)) => self.yield_one(block, receiver)?,
-            ("try", _, _) if receiver.is_nil() => Nil,
+            ("try", [_, ..], _) if receiver.is_nil() => Nil,
             ("try", [Sym(method), rest @ ..], _) => self.send(receiver, method, rest, block)?,
             ("===", [other], None) => Bool(self.covers(receiver, other)?),
             ("!~", [other], None) => Bool(

@@ -10,7 +10,7 @@ use crate::builtin::{Machine, budget, display};
 pub(super) const SPACES: [char; 6] = [' ', '\t', '\n', '\x0b', '\x0c', '\r'];
 
 /// Methods with a `!` form that gives nil if nothing changed.
-const IN_PLACE: [&str; 12] = [
+const IN_PLACE: [&str; 11] = [
     "upcase",
     "downcase",
     "capitalize",
@@ -19,7 +19,6 @@ const IN_PLACE: [&str; 12] = [
     "rstrip",
     "chomp",
     "chop",
-    "tr",
     "delete",
     "delete_prefix",
     "delete_suffix",
