@@ -131,9 +131,11 @@ impl SystemRuby {
                 "which did not finish within {:?}; look for a loop without end",
                 self.time_limit
             ),
-            Silence::Ended(how) => format!(
-                "which stopped without a result ({how}); \
-                check that `ruby` is 2.7 or newer and has its standard library"
+            Silence::Ended(code) => format!(
+                "which stopped without a result{}; \
+                check that `ruby` is 2.7 or newer and has its standard library",
+                code.map(|code| format!(" (exit code {code})"))
+                    .unwrap_or_default()
             ),
         }
     }

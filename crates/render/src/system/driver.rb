@@ -85,7 +85,7 @@ class TemplateDriver
 
   def describe(error)
     message = error.message.dup.force_encoding(Encoding::UTF_8).scrub
-    source, line = place(error.is_a?(SyntaxError) ? [message, *error.backtrace] : error.backtrace)
+    source, line = place([*(message if error.is_a?(SyntaxError)), *error.backtrace])
     { class: error.class.to_s, message: message, source: source || 0, line: line, subject: subject(error, message),
       receiver: receiver(error), refusal: (message.to_i if error.is_a?(Refused)) }
   end

@@ -19,8 +19,8 @@ pub(super) struct Process {
 
 pub(super) enum Silence {
     TimedOut,
-    /// With the exit status.
-    Ended(String),
+    /// With the exit code, unless Ruby had to be stopped.
+    Ended(Option<i32>),
 }
 
 impl Process {
@@ -93,11 +93,9 @@ impl Process {
             })
     }
 
-    fn stop(&mut self) -> String {
+    fn stop(&mut self) -> Option<i32> {
         _ = self.child.kill();
-        self.child
-            .wait()
-            .map_or_else(|error| error.to_string(), |status| status.to_string())
+        self.child.wait().ok()?.code()
     }
 }
 
