@@ -309,3 +309,57 @@ fn log_format(wanted: LogFormat, verb: Verb, environment: &Environment) -> LogFo
         _ => LogFormat::Plain,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arguments::{Command, parse};
+
+    fn settings(profile: Profile, flags: &str) -> Settings {
+        let line = format!("deploy ns ctx -f dir --log-format plain {flags}");
+        let Ok(Command::Cluster(command)) = parse(profile, line.split_whitespace().map(Into::into))
+        else {
+            panic!("{line}");
+        };
+        let mut settings = Request::new(*command, profile, Environment::read()).settings;
+        // It matters only to `global-deploy`, and has no flag.
+        settings.allow_empty_global = false;
+        settings
+    }
+
+    #[test]
+    fn each_flag_sets_one_row_and_together_they_make_the_krane_profile() {
+        let rows = [
+            "--prune-scope namespace",
+            "--prune-when applied",
+            "--prune-data",
+            "--allow-mass-prune",
+            "--adopt",
+            "--jobs started",
+            "--fail-on krane",
+            "--failure-grace 0s",
+            "--timeouts krane",
+            "--global-timeout 5m",
+            "--stable-for 0s",
+            "--custom-resources exists",
+            "--replicas manifest",
+            "--one-offs every-deploy",
+            "--lock-timeout 300s",
+            "--write-last-applied",
+        ];
+        let text = |profile, flags: &str| format!("{:#?}", settings(profile, flags));
+        for row in rows {
+            assert_ne!(
+                text(Profile::Default, row),
+                text(Profile::Default, ""),
+                "{row}"
+            );
+            assert_eq!(text(Profile::Krane, row), text(Profile::Krane, ""), "{row}");
+        }
+        assert_eq!(
+            text(Profile::Default, &rows.join(" ")),
+            text(Profile::Krane, "")
+        );
+        assert!(!settings(Profile::Krane, "--no-adopt").adopt);
+    }
+}

@@ -59,6 +59,28 @@ impl Line {
         Self(spans.collect())
     }
 
+    /// Broken between words, with the later parts indented. A word that is too long stays whole.
+    pub(super) fn wrap(self, columns: usize) -> Vec<Self> {
+        const INDENT: &str = "    ";
+        let (mut lines, mut line, mut used) = (Vec::new(), Self::default(), 0);
+        for (tone, text) in &self.0 {
+            for word in text.split_inclusive(' ') {
+                let width = word.trim_end().width();
+                if used + width > columns && used > INDENT.len() && width > 0 {
+                    lines.push(std::mem::replace(&mut line, Self::plain(INDENT)));
+                    used = INDENT.len();
+                }
+                used += word.width();
+                match line.0.last_mut().filter(|(last, _)| last == tone) {
+                    Some((_, span)) => span.push_str(word),
+                    None => line.0.push((*tone, word.to_owned())),
+                }
+            }
+        }
+        lines.push(line);
+        lines
+    }
+
     pub(crate) fn render(&self, colour: bool) -> String {
         let mut text = String::new();
         for (tone, span) in &self.0 {
@@ -186,6 +208,15 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(Line::plain(text).render(false), expected);
         }
+    }
+
+    #[test]
+    fn a_wrapped_line_breaks_between_words_and_stays_defused() {
+        let line = Line::plain("one two ").then(Tone::Bad, "::error::three four");
+        assert_eq!(
+            render_all(&line.wrap(9), false),
+            "one two \n    : :error::three \n    four\n"
+        );
     }
 
     #[test]

@@ -251,11 +251,22 @@ impl Printer for Progress {
     }
 
     fn end(&mut self, report: &Report, size: Size, _now: Duration) -> Vec<Line> {
-        let mut lines = Vec::new();
-        if self.is_live() && report.outcome.is_success() {
-            lines = self.board.rows(size, size.rows.saturating_sub(8));
+        let summary = summary::summary(report, &self.invocation);
+        if !self.is_live() {
+            return summary;
         }
-        lines.extend(summary::summary(report, &self.invocation));
+        let rows = if report.outcome.is_success() {
+            size.rows.saturating_sub(8)
+        } else {
+            0
+        };
+        let mut lines = self.board.rows(size, rows);
+        // A part may end in a space, which needs a column too.
+        lines.extend(
+            summary
+                .into_iter()
+                .flat_map(|line| line.wrap(size.columns.saturating_sub(1))),
+        );
         lines
     }
 }

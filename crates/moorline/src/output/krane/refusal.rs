@@ -1,6 +1,6 @@
 //! Faults under the headings that krane gives them. Template content is never shown.
 
-use moorline_deploy::{Fault, FaultClass};
+use moorline_deploy::{Fault, FaultClass, Report, RunOutcome};
 
 use super::log::Summary;
 use crate::output::line::{Line, Tone};
@@ -10,8 +10,8 @@ const EJSON_FAILED: &str = "Generation of Kubernetes secrets from ejson failed";
 const PARTLY_APPLIED: &str =
     "WARNING: Other resources of the same stage were likely created/updated; see the lists below.";
 
-pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
-    let mut groups = words::group(faults.iter().map(|fault| (class(fault), fault)));
+pub(super) fn describe(report: &Report, verb: Verb, summary: &mut Summary) {
+    let mut groups = words::group(report.faults.iter().map(|fault| (class(fault), fault)));
     groups.sort_by_key(|(class, _)| *class);
     for (class, faults) in groups {
         let all = faults.iter().copied();
@@ -45,7 +45,9 @@ pub(super) fn describe(faults: &[Fault], verb: Verb, summary: &mut Summary) {
                 all.map(invalid_template).collect(),
             ),
             FaultClass::Apply if has_templates => {
-                let warning = vec![Line::new(Tone::Caution, PARTLY_APPLIED)];
+                let is_partial = report.outcome != RunOutcome::Refused;
+                let warning =
+                    Vec::from_iter(is_partial.then(|| Line::new(Tone::Caution, PARTLY_APPLIED)));
                 (
                     "command failed: apply -f".to_owned(),
                     [warning]

@@ -64,7 +64,7 @@ pub(super) fn summary(
             }
         }
     }
-    refusal::describe(&report.faults, invocation.verb, &mut summary);
+    refusal::describe(report, invocation.verb, &mut summary);
     if report.outcome == RunOutcome::Interrupted {
         summary.fragments.push("interrupted".to_owned());
     }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_testbed::proxy::{Action, Proxy};
 use moorline_testbed::unique_name;
 use serde_json::json;
 
@@ -278,4 +279,62 @@ fn global_deploy_applies_and_prunes_within_its_selector() {
         .exits(0)
         .prints(&[&format!("{name}-a")]);
     project.kubectl(&format!("delete clusterrole {name}-a"), "");
+}
+
+#[test]
+fn a_write_that_fails_is_reported_under_kranes_heading() {
+    let project = Project::new("write");
+    let proxy = Proxy::start(project.cluster(), |request| {
+        let is_target =
+            request.path.ends_with("/configmaps/a") && request.is_write() && !request.is_dry_run();
+        if is_target {
+            Action::status(403)
+        } else {
+            Action::Pass
+        }
+    });
+    let deploy = |set: &str| {
+        messages(
+            &project
+                .krane("deploy NS CTX -f -")
+                .env("KUBECONFIG", proxy.kubeconfig())
+                .input(set)
+                .run(),
+        )
+    };
+    deploy(&(config_map("a", "1") + &config_map("b", "1") + &service("web")))
+        .exits(1)
+        .says(&[
+            "Command failed: apply -f\n",
+            "likely created/updated",
+            "Invalid template: from_stdin.yml:2\n> Error message:\n    ConfigMap/a: ",
+            "Written: ConfigMap/b\nNot written: ConfigMap/a, Service/web",
+        ]);
+    project.kubectl("create configmap a", "");
+    let replaced = with_metadata(
+        &config_map("a", "1"),
+        "annotations: {krane.shopify.io/deploy-method-override: replace}",
+    );
+    deploy(&replaced)
+        .exits(1)
+        .says(&["Failed to replace or create resource: ConfigMap/a\n"]);
+}
+
+#[test]
+fn a_long_wait_is_reminded_of_and_an_interrupt_gets_the_banner() {
+    let project = Project::new("remind");
+    project.write(
+        "all.yml",
+        config_map("a", "1") + &deployment("web", 1, &["never-ready"]),
+    );
+    let mut running = project.krane("deploy NS CTX -f all.yml").start();
+    let run = running
+        .wait_for_stderr("\tStill waiting for: Deployment/web\n")
+        .signal("INT")
+        .finish();
+    run.exits(130).says(&[
+        "\tContinuing to wait for: Deployment/web\n",
+        "Result: FAILURE",
+        "interrupted",
+    ]);
 }

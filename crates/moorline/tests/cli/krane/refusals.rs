@@ -271,3 +271,34 @@ fn what_is_already_in_the_namespace_can_refuse_a_deploy() {
         &["Secret/ejson-keys would be pruned"],
     );
 }
+
+#[test]
+fn unreadable_discovery_is_fatal_and_an_old_server_only_a_warning() {
+    let project = Project::new("server");
+    project.write("good.yml", config_map("good", "1"));
+    let deploy = || project.krane("deploy NS CTX -f good.yml");
+    let proxy = Proxy::start(project.cluster(), |request| match request.path.as_str() {
+        "/api" | "/apis" => Action::status(403),
+        _ => Action::Pass,
+    });
+    refused(
+        &project,
+        deploy().env("KUBECONFIG", proxy.kubeconfig()),
+        &["Forbidden"],
+    );
+
+    let proxy = Proxy::start(project.cluster(), |request| match request.path.as_str() {
+        "/version" => Action::Respond {
+            status: 200,
+            headers: Vec::new(),
+            body: r#"{"major": "1", "minor": "21", "gitVersion": "v1.21.0"}"#.to_owned(),
+        },
+        _ => Action::Pass,
+    });
+    let run = deploy().env("KUBECONFIG", proxy.kubeconfig()).run();
+    run.exits(0).says(&[
+        "[WARN]",
+        "Minimum cluster version requirement",
+        "Result: SUCCESS",
+    ]);
+}

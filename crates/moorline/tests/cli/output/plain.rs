@@ -209,3 +209,43 @@ fn an_automatic_rollback_has_its_own_result_and_shows_in_history_and_status() {
         .exits(1)
         .prints(&["DRIFT", "Deployment/web", "deleted"]);
 }
+
+#[test]
+fn further_causes_get_a_line_each_and_services_come_last() {
+    let project = Project::new("causes");
+    let broken =
+        |n| deployment(&format!("web-{n}"), 1, &[]).replace("test/app:", &format!("test/App{n}:"));
+    let set = service("a-first") + &(0..12).map(broken).collect::<String>();
+    let run = project
+        .krane("deploy NS CTX -f - --log-format plain --global-timeout 20s")
+        .input(&set)
+        .run();
+    let report = report(run.exits(1));
+    assert!(
+        report[0].starts_with("FAILED Deployment/web-") && report.len() <= 24,
+        "{run}"
+    );
+    run.says(&["\nAlso: Deployment/web-", "--output json lists all"])
+        .omits(&["TIMED OUT Service"]);
+}
+
+#[test]
+fn an_unverified_object_is_a_notice_or_with_strict_a_failure() {
+    let project = Project::new("unverified");
+    project.write(
+        "web.yaml",
+        deployment("web", 1, &[]).replace("  replicas:", "  paused: true\n  replicas:"),
+    );
+    let run = project.moorline("deploy NS -f web.yaml").run();
+    run.exits(0).says(&[
+        "Unverified (--strict would fail): Deployment/web: ",
+        "paused",
+        "Unverified in",
+    ]);
+    let run = project.moorline("deploy NS -f web.yaml --strict").run();
+    run.exits(1).says(&[
+        "UNVERIFIED Deployment/web (web.yaml:2): ",
+        "paused",
+        "Failed after",
+    ]);
+}

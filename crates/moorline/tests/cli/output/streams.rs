@@ -61,3 +61,25 @@ fn a_blocked_stderr_does_not_stall_the_deploy_or_a_signal() {
     signal(&child, "TERM");
     assert_eq!(child.wait().unwrap().code(), Some(0));
 }
+
+#[test]
+fn a_second_signal_exits_at_once() {
+    let project = Project::offline();
+    // A document far larger than the pipe that nobody reads, so the first signal cannot end the run.
+    let missing = (0..2000).map(|n| format!("missing-{n}.yaml"));
+    let (_unread, stdout) = io::pipe().unwrap();
+    let stderr = std::fs::File::create(project.path("stderr")).unwrap();
+    let mut deploy = project.moorline("deploy ns --output json -f");
+    let mut child = deploy
+        .args(missing)
+        .stdout(stdout)
+        .stderr(stderr)
+        .spawn()
+        .unwrap();
+    wait_for("the refusal", || {
+        project.read("stderr").contains("Refused").then_some(())
+    });
+    signal(&child, "INT");
+    signal(&child, "TERM");
+    assert!(matches!(child.wait().unwrap().code(), Some(130 | 143)));
+}
