@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -36,7 +37,14 @@ pub(super) async fn handle(
     request: http::Request<Incoming>,
 ) -> Response<Body> {
     // A task of its own, so that a client's death does not recall a request that it had sent.
-    match tokio::spawn(receive(state, hang_up.clone(), request)).await {
+    state.undecided.fetch_add(1, Ordering::SeqCst);
+    let signal = hang_up.clone();
+    let exchange = tokio::spawn(async move {
+        let response = receive(state.clone(), signal, request).await;
+        state.undecided.fetch_sub(1, Ordering::SeqCst);
+        response
+    });
+    match exchange.await {
         Ok(Ok(Some(response))) => return response,
         Ok(Ok(None)) => {}
         _ => hang_up.notify_one(),
@@ -113,6 +121,7 @@ impl Exchange {
                 fault = Some((how, after));
             }
             Action::Page(limit) => self.request.query = paged(&self.request.query, limit),
+            Action::Reroute(path) => self.request.path = path,
         }
         let (mut head, upstream) = self.forward().await?.into_parts();
         for name in [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING] {

@@ -6,6 +6,7 @@ mod policy;
 mod relay;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
@@ -17,7 +18,7 @@ use crate::client::Client;
 use crate::cluster::Cluster;
 use crate::kubeconfig::Credentials;
 use crate::server;
-use crate::wait::{locked, must};
+use crate::wait::{locked, must, wait_for};
 
 /// Starts a token that stands for a user, since a client certificate cannot pass through a proxy.
 const USER_TOKEN: &str = "proxy-user.";
@@ -36,6 +37,8 @@ struct State {
     admin_token: String,
     policy: Box<dyn Fn(&Request) -> Action + Send + Sync>,
     requests: Mutex<Vec<Request>>,
+    /// How many requests may yet change something.
+    undecided: AtomicUsize,
 }
 
 /// A server that stops when this is dropped.
@@ -56,6 +59,7 @@ impl<'a> Proxy<'a> {
             admin_token: cluster.admin_token(),
             policy: Box::new(policy),
             requests: Mutex::default(),
+            undecided: AtomicUsize::new(0),
         });
         let tls = must(cluster.site.authority.server_config());
         let shared = state.clone();
@@ -98,6 +102,14 @@ impl<'a> Proxy<'a> {
     /// Every request so far, in order of arrival.
     pub fn requests(&self) -> Vec<Request> {
         locked(&self.state.requests).clone()
+    }
+
+    /// Waits until the server has answered all that was passed on, such as a killed client's last write.
+    #[track_caller]
+    pub fn drain(&self) {
+        wait_for("the proxy's requests to end", || {
+            (self.state.undecided.load(Ordering::SeqCst) == 0).then_some(())
+        });
     }
 }
 

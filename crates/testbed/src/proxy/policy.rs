@@ -46,6 +46,8 @@ pub enum Action {
     /// Forward a list with its `limit` lowered to this. A list without a limit is left alone,
     /// since its client has not agreed to pages.
     Page(u32),
+    /// Forward it to this path instead, as a gateway that serves the API under a prefix does.
+    Reroute(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -138,7 +138,11 @@ async fn tunnel(client: TcpStream, heads: Arc<Mutex<Vec<String>>>) -> Result<()>
 /// No name is ever looked up.
 fn loopback_target(head: &str) -> Option<SocketAddr> {
     let (target, _) = head.strip_prefix("CONNECT ")?.split_once(' ')?;
-    let address: SocketAddr = target.replace("localhost", "127.0.0.1").parse().ok()?;
+    let (host, port) = target.rsplit_once(':')?;
+    if host == "localhost" || host.ends_with(".localhost") {
+        return Some((Ipv4Addr::LOCALHOST, port.parse().ok()?).into());
+    }
+    let address: SocketAddr = target.parse().ok()?;
     address.ip().is_loopback().then_some(address)
 }
 
@@ -157,6 +161,7 @@ mod tests {
         let allows =
             |target| loopback_target(&format!("CONNECT {target} HTTP/1.1\r\n\r\n")).is_some();
         assert!(allows("127.0.0.1:1") && allows("localhost:1") && allows("[::1]:1"));
+        assert!(allows("api.localhost:1"));
         assert!(!allows("192.0.2.1:1") && !allows("localhost.example:1"));
     }
 }
