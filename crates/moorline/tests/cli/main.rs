@@ -12,6 +12,7 @@ mod support;
 
 mod arguments;
 mod ejson;
+mod faults;
 mod krane;
 mod output;
 mod render;

@@ -11,7 +11,7 @@ use moorline_testbed::{Cluster, Namespace};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub(crate) use process::{Launch, Run, signal};
+pub(crate) use process::{Launch, Run, Running, signal};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_moorline");
 

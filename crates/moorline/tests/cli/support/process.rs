@@ -71,6 +71,10 @@ impl Running {
         self
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub(crate) fn finish(&mut self) -> Run {
         let status = wait_for("the command to end", || self.child.try_wait().unwrap());
         Run {

@@ -1,0 +1,114 @@
+//! Generated revisions of a small application.
+
+use std::collections::BTreeMap;
+
+use moorline_testbed::{APP_IMAGE, MISSING_IMAGE};
+use serde_json::{Value, json};
+
+use super::dice::Dice;
+use crate::support::manifests::{config_map, deployment, pod, service, with_metadata};
+
+/// The `apiVersion` and plural of each kind in use.
+pub(super) const KINDS: [(&str, &str); 5] = [
+    ("v1", "configmaps"),
+    ("v1", "services"),
+    ("v1", "pods"),
+    ("apps/v1", "deployments"),
+    ("batch/v1", "jobs"),
+];
+
+/// The annotation that says which revision's content an object has.
+pub(super) const STAMP: &str = "stamp";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Defect {
+    Crash,
+    MissingImage,
+    FailedMigration,
+}
+
+pub(super) struct Revision {
+    pub(super) defect: Option<Defect>,
+    pub(super) yaml: String,
+    /// Each object's stamp, by [`key`].
+    pub(super) objects: BTreeMap<String, String>,
+}
+
+impl Revision {
+    /// `unique_names` says whether a `generateName` pod runs only once under the profile.
+    pub(super) fn generate(
+        dice: &mut Dice,
+        number: usize,
+        defect: Option<Defect>,
+        unique_names: bool,
+    ) -> Self {
+        let mut revision = Self {
+            defect,
+            yaml: String::new(),
+            objects: BTreeMap::new(),
+        };
+        let stamp = format!("r{number}");
+        for name in ["a", "b", "c", "d"] {
+            if !dice.one_in(3) {
+                let value = dice.pick(&["r0", &stamp]);
+                revision.add("configmaps", name, value, &config_map(name, value));
+            }
+        }
+        let own = format!("only-{stamp}");
+        revision.add("configmaps", &own, &stamp, &config_map(&own, &stamp));
+
+        let log = format!("log={stamp}");
+        let web = match defect {
+            Some(Defect::Crash) => deployment("web", 1, &[&log, "ready-after=1h", "exit=3"]),
+            Some(Defect::MissingImage) => {
+                deployment("web", 1, &[&log]).replace(APP_IMAGE, MISSING_IMAGE)
+            }
+            _ => deployment("web", 1, &[&log, "ready-after=1s"]),
+        };
+        revision.add("deployments", "web", &stamp, &web);
+        if dice.one_in(3) {
+            revision.add("deployments", "worker", "r0", &deployment("worker", 1, &[]));
+        }
+        if dice.one_in(2) {
+            revision.add("services", "web", "r0", &service("web"));
+        }
+
+        let name = format!("migrate-{stamp}");
+        let steps = |end| [log.as_str(), "sleep=500ms", end];
+        let migration = pod(&name, &steps("exit=0"));
+        match dice.below(5) {
+            _ if defect == Some(Defect::FailedMigration) => {
+                revision.add("pods", &name, &stamp, &pod(&name, &steps("exit=1")));
+            }
+            0 | 1 => revision.add("pods", &name, &stamp, &migration),
+            2 if unique_names => {
+                let generated = migration.replacen("  name:", "  generateName:", 1);
+                revision.add("pods", &name, &stamp, &generated);
+            }
+            3 => revision.add("jobs", &name, &stamp, &job(&name, &steps("exit=0"))),
+            _ => {}
+        }
+        revision
+    }
+
+    fn add(&mut self, plural: &str, name: &str, stamp: &str, manifest: &str) {
+        let line = format!("annotations: {{{STAMP}: {stamp}, declared-as: {name}}}");
+        self.yaml += &with_metadata(manifest, &line);
+        self.objects
+            .insert(format!("{plural}/{name}"), stamp.to_owned());
+    }
+}
+
+/// `plural/name`, without the random end of a generated name.
+pub(super) fn key(plural: &str, object: &Value) -> String {
+    let metadata = &object["metadata"];
+    let declared = metadata["annotations"]["declared-as"].as_str();
+    let name = declared.or(metadata["name"].as_str()).unwrap();
+    format!("{plural}/{name}")
+}
+
+fn job(name: &str, args: &[&str]) -> String {
+    let container = json!({"name": "app", "image": APP_IMAGE, "args": args});
+    let spec = json!({"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}});
+    format!("---\napiVersion: batch/v1\nkind: Job\nmetadata:\n  name: {name}\nspec: {spec}\n")
+}
