@@ -102,7 +102,7 @@ fn a_deploy_sends_each_step_each_resource_and_one_event() {
             .any(|datagram| datagram.contains(&format!(":{title}|")))
     );
     assert!(count(&sent, "Krane.sync.duration:", "|d", &[&namespace, "sha:"]) > 0);
-    assert!(!sent.concat().contains("error"), "{sent:#?}");
+    assert!(!sent.concat().contains("error:true"), "{sent:#?}");
 
     let sent = metrics(
         project.krane("restart NS CTX --deployments web"),

@@ -105,7 +105,7 @@ fn a_failure_has_kranes_diagnostics() {
     let project = Project::new("failure");
     project.write(
         "all.yml",
-        config_map("a", "1") + &deployment("web", 1, &["lines=30", "exit=3"]),
+        config_map("a", "1") + &deployment("web", 1, &["lines=30", "exit=3", "ready-after=1h"]),
     );
     let run = project.krane("deploy NS CTX -f all.yml").run();
     run.says(&[

@@ -9,7 +9,7 @@ fn a_failure_reaches_junit_and_github_as_mere_text() {
     let project = Project::new("ci");
     project.write(
         "app/a,b.yaml",
-        config_map("a", "1") + &deployment("web", 1, &[HOSTILE, "exit=3"]),
+        config_map("a", "1") + &deployment("web", 1, &[HOSTILE, "exit=3", "ready-after=1h"]),
     );
     project.write("summary.md", "earlier\n");
     let run = project

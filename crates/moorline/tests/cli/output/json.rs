@@ -129,7 +129,8 @@ fn the_life_of_a_release_is_told_in_valid_documents() {
         "applied",
     );
 
-    let broken = config_map("a", "1") + &deployment("web", 1, &[HOSTILE, "exit=3"]);
+    let broken =
+        config_map("a", "1") + &deployment("web", 1, &[HOSTILE, "exit=3", "ready-after=1h"]);
     let failed = run(
         &format!("deploy NS -f - --rollback-on-failure {IMPATIENT}"),
         &broken,

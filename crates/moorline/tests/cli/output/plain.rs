@@ -45,7 +45,11 @@ fn only_changes_are_told_and_stdout_stays_empty() {
 #[test]
 fn a_failure_report_leads_with_the_cause_and_fits_a_screen() {
     let project = Project::new("crash");
-    let web = deployment("web", 3, &["lines=40", "log=no database", "exit=3"]);
+    let web = deployment(
+        "web",
+        3,
+        &["lines=40", "log=no database", "exit=3", "ready-after=1h"],
+    );
     project.write("all.yaml", service("web") + &web);
     let run = project
         .moorline(&format!("deploy NS -f all.yaml {IMPATIENT}"))
@@ -78,7 +82,9 @@ fn many_failures_with_one_cause_are_grouped() {
     let project = Project::new("many");
     let missing = |n| deployment(&format!("web-{n}"), 1, &[]).replace("test/app:", "test/App:");
     project.write("all.yaml", (0..12).map(missing).collect::<String>());
-    let run = project.moorline("deploy NS -f all.yaml").run();
+    let run = project
+        .moorline("deploy NS -f all.yaml --fail-on krane")
+        .run();
     run.exits(1)
         .says(&["FAILED Deployment/web-", "same cause: Deployment/web-"]);
     assert!(report(&run).len() <= 24, "{run}");
@@ -183,7 +189,7 @@ fn an_automatic_rollback_has_its_own_result_and_shows_in_history_and_status() {
     let line = format!("deploy NS -f - --rollback-on-failure {IMPATIENT}");
     let run = project
         .moorline(&line)
-        .input(&deployment("web", 1, &["exit=1"]))
+        .input(&deployment("web", 1, &["exit=1", "ready-after=1h"]))
         .run();
     run.exits(1).says(&[
         "back to revision 1",
@@ -215,9 +221,10 @@ fn further_causes_get_a_line_each_and_services_come_last() {
     let project = Project::new("causes");
     let broken =
         |n| deployment(&format!("web-{n}"), 1, &[]).replace("test/app:", &format!("test/App{n}:"));
-    let set = service("a-first") + &(0..12).map(broken).collect::<String>();
+    let hasty = "annotations: {moorline.dev/timeout-override: 1s}";
+    let set = with_metadata(&service("a-first"), hasty) + &(0..12).map(broken).collect::<String>();
     let run = project
-        .krane("deploy NS CTX -f - --log-format plain --global-timeout 20s")
+        .krane("deploy NS CTX -f - --log-format plain")
         .input(&set)
         .run();
     let report = report(run.exits(1));

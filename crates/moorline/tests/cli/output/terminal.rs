@@ -64,7 +64,7 @@ fn the_live_table_fits_the_screen_with_200_objects_and_puts_trouble_first() {
     let maps = (0..199).map(|n| config_map(&format!("{}-{n}", "long".repeat(20)), "1"));
     project.write(
         "all.yaml",
-        maps.collect::<String>() + &deployment("web", 1, &["exit=3"]),
+        maps.collect::<String>() + &deployment("web", 1, &["exit=3", "ready-after=1h"]),
     );
     let Some(terminal) = Terminal::open(&project, "", "-f all.yaml --failure-grace 1h") else {
         return;
