@@ -49,6 +49,14 @@ pub(crate) fn failed_create(
     })
 }
 
+/// A controller's latest warning about the subject, once that has been stuck for a while.
+pub(crate) fn complaint(look: &mut Look, reasons: &[&str]) -> Option<String> {
+    let event = look
+        .has_lasted("stuck", PATIENCE)
+        .then(|| latest(look, look.live, reasons))??;
+    Some(event["message"].text().to_owned())
+}
+
 /// The server's refusal to create a pod, without the pod's name, which differs at each attempt.
 pub(crate) fn refusal(look: &Look, message: &str, pods: &[Arc<Value>]) -> Fault {
     let after_name = message

@@ -80,6 +80,11 @@ impl Judge {
         }
     }
 
+    /// Names the workloads that are pruned after a pass, on whose pods no Service may rely.
+    pub fn expect_pruning(&mut self, workloads: Arc<[ObjectId]>) {
+        self.memory.leaving = workloads;
+    }
+
     /// Called whenever an answer that it used has changed, and at [`Verdict::recheck_at`]. A pass
     /// may turn into waiting or a failure later; the caller treats a failure or timeout as final.
     pub fn judge(&mut self, cluster: &dyn Cluster, now: Now) -> Verdict {
@@ -216,6 +221,7 @@ fn conclude(
         .filter(shown)
         .map(|fault| fault.problem)
         .collect();
+    note_setbacks(&mut look, outcome, &problems);
     match outcome {
         Outcome::Passed => problems
             .drain(..)
@@ -249,5 +255,23 @@ fn conclude(
         limit: limit.to_string(),
         evidence: assessment.evidence,
         recheck_at: recheck_at.filter(|_| !matches!(outcome, Outcome::Failed | Outcome::TimedOut)),
+    }
+}
+
+/// These faults leave no trace in a container's status, so they are remembered here for a note.
+fn note_setbacks(look: &mut Look, outcome: Outcome, problems: &[Problem]) {
+    const REASONS: [&str; 4] = ["QuotaExceeded", "CreateRefused", "VolumeMount", "Sandbox"];
+    let setbacks = problems
+        .iter()
+        .filter(|problem| REASONS.contains(&problem.reason.as_str()));
+    look.memory
+        .setbacks
+        .extend(setbacks.map(|problem| (problem.reason.clone(), problem.cause.clone())));
+    if outcome == Outcome::Passed {
+        for (reason, cause) in look.memory.setbacks.clone() {
+            if problems.iter().all(|problem| problem.reason != reason) {
+                look.note(format!("recovered after: {cause}"));
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! One look at an object: all that a rule may read, and what it remembers for the next.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,8 +11,8 @@ use crate::assessment::{Assessment, Fault, Tolerance};
 use crate::fields::span;
 use crate::pods::PodHistory;
 use crate::{
-    Cluster, FailOn, Filter, Found, GroupKind, Now, Outcome, Policy, Problem, Query, Selector,
-    Subject,
+    Cluster, FailOn, Filter, Found, GroupKind, Now, ObjectId, Outcome, Policy, Problem, Query,
+    Selector, Subject,
 };
 
 pub(crate) struct Look<'a> {
@@ -34,12 +35,16 @@ pub(crate) struct Memory {
     pub pods: BTreeMap<String, PodHistory>,
     /// What went wrong and has since healed, or happened to pods that may be gone.
     pub incidents: BTreeSet<String>,
+    /// The latest cause of each fault that kept pods from existing or starting, by reason.
+    pub setbacks: BTreeMap<String, String>,
     /// The nodes that a DaemonSet answers for.
     pub relevant_nodes: Option<BTreeSet<String>>,
     pub skipped_nodes: BTreeSet<String>,
     /// A Job's last failed attempts, whose pods the controller may delete when it gives up.
     pub failed_attempts: Vec<Fault>,
     pub job_started: bool,
+    /// The workloads that this deploy prunes if it passes.
+    pub leaving: Arc<[ObjectId]>,
     /// Since when each named state has held at every look.
     states: BTreeMap<String, Duration>,
 }

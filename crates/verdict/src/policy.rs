@@ -8,8 +8,8 @@ pub struct Policy {
     /// How long a failure that might heal is tolerated.
     pub failure_grace: Duration,
     pub timeouts: Timeouts,
-    /// How long new pods must stay ready. `None` is 5 s for pods with neither a readiness probe nor
-    /// `minReadySeconds`, and no wait for others.
+    /// How long new pods must stay ready. `None` is 5 s if a container has no readiness probe and
+    /// there is no `minReadySeconds`, and no wait otherwise.
     pub stable_for: Option<Duration>,
     pub jobs: Jobs,
     pub custom_resources: CustomResources,

@@ -8,6 +8,7 @@ use crate::look::Look;
 use crate::{Outcome, Problem, Subject};
 
 const OUR_MANAGER: &str = "moorline";
+const RELEASE_LABEL: &str = "moorline.dev/release";
 
 pub(crate) fn deleted(subject: &Subject, status: &str) -> Assessment {
     let mut problem = Problem::new("Superseded", "it was deleted before it could be verified");
@@ -42,11 +43,15 @@ pub(crate) fn check(look: &mut Look, assessment: Assessment) -> Assessment {
         "it is being deleted".to_owned()
     } else if kind.group == "apps" && subject.written["spec"]["template"].is_object() {
         let Some(writer) = template_writer(&subject.written, live) else {
-            return assessment;
+            return unless_emptied(look, assessment);
         };
+        let writer = adopter(&subject.written, live).unwrap_or(writer);
         format!("{writer} replaced the pod template during the rollout")
     } else {
-        let Some(cause) = lost_field(subject, live) else {
+        // Another release writes as our own field manager, so no field changes hands.
+        let adoption = adopter(&subject.written, live)
+            .map(|writer| format!("{writer} took it over after it was written"));
+        let Some(cause) = adoption.or_else(|| lost_field(subject, live)) else {
             return assessment;
         };
         if !look.fails_on_any() {
@@ -67,6 +72,27 @@ pub(crate) fn check(look: &mut Look, assessment: Assessment) -> Assessment {
         overruled.krane_failure = Some(format!("Pod status: {state}."));
     }
     overruled
+}
+
+/// A workload that someone scales to zero has all of its pods ready, which proves nothing.
+fn unless_emptied(look: &mut Look, assessment: Assessment) -> Assessment {
+    let is_emptied =
+        look.live.desired_replicas() == 0 && look.subject.written.desired_replicas() > 0;
+    if !is_emptied || assessment.outcome != Outcome::Passed {
+        return assessment;
+    }
+    let owns_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    let writer = latest(entries(look.live).iter().filter(owns_replicas))
+        .unwrap_or_else(|| "another writer".to_owned());
+    let cause =
+        format!("{writer} scaled it to zero during the rollout, so no pod shows that it works");
+    look.held_back(assessment, Problem::new("ScaledToZero", cause))
+}
+
+fn adopter(written: &Value, live: &Value) -> Option<String> {
+    let (ours, theirs) = (written.label(RELEASE_LABEL), live.label(RELEASE_LABEL));
+    (!ours.is_empty() && !theirs.is_empty() && ours != theirs)
+        .then(|| format!("another moorline run (release {theirs})"))
 }
 
 fn template_writer(written: &Value, live: &Value) -> Option<String> {

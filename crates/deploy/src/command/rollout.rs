@@ -98,6 +98,7 @@ impl Rollout<'_> {
         rollback_to: Option<u64>,
     ) -> Result<(), Stop> {
         let session = self.site.session.clone();
+        self.tracker.save_logs(self.settings.diagnostics.log_lines);
         if self.settings.diagnostics.initial_status {
             session.emit(Event::Phase(Phase::InitialStatus));
             let timer = session.time(crate::Step::InitialStatus);
@@ -184,7 +185,7 @@ impl Rollout<'_> {
             .settle(Wait::Verdicts(supervisor.watch_limit()))
             .await;
         self.streamed.extend(logs.finish().await);
-        if !self.has_passed() {
+        if !self.tracker.lets_later_stages_begin(self.settings.strict) {
             return Ok(false);
         }
         self.checkpoint_runs(stage).await?;
@@ -216,6 +217,7 @@ impl Rollout<'_> {
     }
 
     async fn verify_and_prune(&mut self, wait: Wait) -> Result<(), Stop> {
+        self.foresee_pruning().await;
         if self.settings.prune_when == PruneWhen::Applied || !self.settings.verify {
             self.prune().await?;
             if self.settings.verify {
@@ -230,6 +232,33 @@ impl Rollout<'_> {
             self.tracker.settle(wait).await;
         }
         Ok(())
+    }
+
+    /// A Service must not pass on the pods of a workload that is then pruned.
+    async fn foresee_pruning(&mut self) {
+        let is_workload = |candidate: &&Candidate| candidate.id.kind.group == "apps";
+        let workloads: Vec<_> = self
+            .candidates
+            .iter()
+            .filter(is_workload)
+            .cloned()
+            .collect();
+        let has_service = self
+            .steps
+            .iter()
+            .any(|step| step.id().kind.is("", "Service"));
+        if self.settings.verify && has_service && !workloads.is_empty() {
+            let forecast = prune::decide(
+                self.site,
+                self.settings,
+                &workloads,
+                &self.steps,
+                Moment::Forecast,
+            );
+            let doomed = forecast.await.doomed.into_iter();
+            self.tracker
+                .expect_pruning(&doomed.map(|doomed| doomed.candidate.id).collect());
+        }
     }
 
     async fn prune(&mut self) -> Result<(), Stop> {

@@ -1,6 +1,7 @@
 //! Fetches the events and logs that explain why an object did not pass.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::future::{join, join_all};
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use moorline_api::{Client, Freshness, LogRequest, Resource, Scope, Shape};
 use moorline_verdict::{EventSource, LogSource, Outcome, Verdict};
 use serde_json::Value;
+use tokio::task::JoinSet;
 
 use super::Tracker;
 use crate::object::Object;
@@ -28,6 +30,52 @@ const ROUTINE_EVENTS: [&str; 6] = [
 ];
 /// Event times are cut to seconds, and come from other machines' clocks.
 const EVENT_MARGIN: Duration = Duration::from_secs(5);
+
+/// The logs of Jobs' failed attempts, read while there is time: a Job that gives up may delete its pods.
+#[derive(Default)]
+pub(super) struct SavedLogs {
+    /// How many lines to save; `None` if logs are not to be read.
+    pub(super) lines: Option<usize>,
+    /// With the restart count at the time.
+    asked: BTreeSet<(LogSource, Option<i64>)>,
+    tails: Arc<Mutex<Tails>>,
+    tasks: JoinSet<()>,
+}
+
+/// By pod and container.
+type Tails = BTreeMap<(String, String), Vec<String>>;
+
+impl SavedLogs {
+    pub(super) fn save(&mut self, site: &Site, verdict: &Verdict) {
+        let problem = verdict
+            .problems
+            .iter()
+            .find(|problem| problem.exit_code.is_some());
+        let Some((count, problem)) = self.lines.zip(problem) else {
+            return;
+        };
+        let is_new = |source: &LogSource| self.asked.insert((source.clone(), problem.restarts));
+        if let Some(source) = problem.log.clone().filter(is_new) {
+            let (site, tails) = (site.clone(), self.tails.clone());
+            self.tasks.spawn(async move {
+                let read = tail(&site, &site.client.impatient(PATIENCE), &source, count).await;
+                if let Some(lines) = read.lines.ok().filter(|lines| !lines.is_empty()) {
+                    let mut tails = tails.lock().unwrap_or_else(PoisonError::into_inner);
+                    tails.insert((source.pod, source.container), lines);
+                }
+            });
+        }
+    }
+
+    /// Stands in for a log that is gone.
+    fn restore(&self, log: &mut LogTail) {
+        let tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
+        let saved = tails.get(&(log.source.pod.clone(), log.source.container.clone()));
+        if let Some(lines) = saved.filter(|_| !has_lines(&log.lines)) {
+            log.lines = Ok(lines.clone());
+        }
+    }
+}
 
 pub(crate) async fn attach_evidence(
     site: &Site,
@@ -66,7 +114,9 @@ pub(crate) async fn attach_evidence(
             let logs = join_all(diagnostics.log_lines.iter().flat_map(|lines| {
                 log_sources(verdict).map(|source| tail(site, client, source, *lines))
             }));
-            let (events, logs) = join(events, logs).await;
+            let (events, mut logs) = join(events, logs).await;
+            logs.iter_mut()
+                .for_each(|log| tracker.saved_logs.restore(log));
             (object.events, object.logs) = (events.into_iter().flatten().collect(), logs);
         });
     let _ = tokio::time::timeout(PATIENCE * 2, join_all(fetches)).await;
@@ -169,8 +219,6 @@ async fn tail(site: &Site, client: &Client, source: &LogSource, count: usize) ->
             .map(|()| lines)
             .map_err(|error| site.session.masked(error.to_string()))
     };
-    let has_lines =
-        |lines: &Result<Vec<String>, String>| lines.as_ref().is_ok_and(|lines| !lines.is_empty());
     let mut lines = read(source.previous).await;
     if !has_lines(&lines) {
         lines = Some(read(!source.previous).await)
@@ -181,4 +229,8 @@ async fn tail(site: &Site, client: &Client, source: &LogSource, count: usize) ->
         source: source.clone(),
         lines,
     }
+}
+
+fn has_lines(lines: &Result<Vec<String>, String>) -> bool {
+    lines.as_ref().is_ok_and(|lines| !lines.is_empty())
 }

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Observer;
+use super::evidence::SavedLogs;
 use crate::set::Declared;
 use crate::site::Site;
 use crate::{Event, ObjectReport, RunOutcome, Step, kinds};
@@ -23,6 +24,7 @@ pub(crate) struct Tracker {
     observer: Observer,
     started: Instant,
     watched: BTreeMap<ObjectId, Watched>,
+    pub(super) saved_logs: SavedLogs,
 }
 
 /// How long [`Tracker::settle`] goes on.
@@ -70,7 +72,13 @@ impl Tracker {
             observer,
             started: Instant::now(),
             watched: BTreeMap::new(),
+            saved_logs: SavedLogs::default(),
         }
+    }
+
+    /// Keeps this many lines of each failed attempt of a Job.
+    pub(crate) fn save_logs(&mut self, lines: Option<usize>) {
+        self.saved_logs.lines = lines;
     }
 
     /// Starts an object's clock.
@@ -92,6 +100,16 @@ impl Tracker {
         let mut watched = Watched::new();
         watched.conclude(id, verdict, &self.site);
         self.watched.insert(id.clone(), watched);
+    }
+
+    pub(crate) fn expect_pruning(&mut self, workloads: &Arc<[ObjectId]>) {
+        for judge in self
+            .watched
+            .values_mut()
+            .filter_map(|watched| watched.judge.as_mut())
+        {
+            judge.expect_pruning(workloads.clone());
+        }
     }
 
     /// The states of a watched object, as they are judged.
@@ -194,6 +212,16 @@ impl Tracker {
             .map_or(RunOutcome::Verified, |(_, outcome)| outcome)
     }
 
+    /// An unverified claim may need a later stage's pod in order to bind, so even `strict` lets it by.
+    pub(crate) fn lets_later_stages_begin(&self, strict: bool) -> bool {
+        self.watched
+            .iter()
+            .all(|(id, watched)| match watched.outcome() {
+                Outcome::Unverified => !strict || id.kind.is("", "PersistentVolumeClaim"),
+                outcome => outcome == Outcome::Passed,
+            })
+    }
+
     pub(crate) fn outcome_of(&self, id: &ObjectId) -> Option<Outcome> {
         self.watched.get(id).map(Watched::outcome)
     }
@@ -272,6 +300,9 @@ impl Tracker {
             };
             let verdict = judge.judge(&view, now);
             watched.queries = view.queries.take();
+            if id.kind.is("batch", "Job") && verdict.outcome == Outcome::Waiting {
+                self.saved_logs.save(&self.site, &verdict);
+            }
             if let Some(follower) = &watched.follower {
                 let own = Query {
                     kind: id.kind.clone(),

@@ -68,10 +68,15 @@ fn assess(look: &mut Look) -> Assessment {
     let skipped = count_of(&new_pods) - count_of(&group.reports);
     let seen = are_visible.then_some(&group);
 
-    let wants_all = annotations::get(&look.subject.manifest, "required-rollout") == Some("full")
-        || !replaced.is_empty();
-    if set["spec"]["updateStrategy"]["type"] == "OnDelete" && old > 0 && !wants_all {
-        return workload::on_delete(look, seen, updated - skipped, old, assessment);
+    let wants_all = annotations::get(&look.subject.manifest, "required-rollout") == Some("full");
+    if set["spec"]["updateStrategy"]["type"] == "OnDelete" && old > 0 && replaced.is_empty() {
+        if !wants_all {
+            return workload::on_delete(look, seen, updated - skipped, old, assessment);
+        }
+        let is_old = |pod: &&Arc<Value>| new_pods.iter().all(|new| new.uid() != pod.uid());
+        assessment
+            .faults
+            .extend(workload::undeleted(pods.iter().filter(is_old)));
     }
     // A surging update creates before it deletes, so a refusal leaves no node without a pod.
     if scheduled < desired

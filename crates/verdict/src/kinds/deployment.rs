@@ -124,11 +124,19 @@ fn rollout(
     );
     group.explain(look, Blame::AllPods, &mut assessment);
     // The Deployment's own condition may be copied from an old ReplicaSet.
-    assessment.faults.extend(workload::replica_failure(
-        look,
-        latest.unwrap_or(deployment),
-        &pods,
-    ));
+    let mut refusal = workload::replica_failure(look, latest.unwrap_or(deployment), &pods);
+    // Once a new pod is available an old one goes, and gives its share of a quota back.
+    let is_starting = |set: &Value| {
+        set["status"]["availableReplicas"].count() < set["status"]["replicas"].count()
+    };
+    if let Some(fault) = &mut refusal
+        && fault.problem.reason == "QuotaExceeded"
+        && old > 0
+        && latest.is_some_and(is_starting)
+    {
+        fault.tolerance = Tolerance::Unlimited;
+    }
+    assessment.faults.extend(refusal);
 
     let required = RequiredRollout::of(&look.subject.manifest);
     let needs_a_pod = look.fails_on_any() && required != RequiredRollout::None && desired > 0;

@@ -15,6 +15,14 @@ pub(super) const RULE: Rule = Rule::new("autoscaling", "HorizontalPodAutoscaler"
 
 /// The controller comes round every 15 s, and its conditions name no generation.
 const NEXT_SYNC: Duration = Duration::from_secs(20);
+/// A metrics server needs two readings of a new pod, up to a minute apart.
+const METRICS_WAIT: Duration = Duration::from_secs(90);
+/// How the controller says that the cluster serves no such metrics API.
+const NO_METRICS_API: [&str; 3] = [
+    "could not find the requested resource",
+    "no custom metrics API",
+    "no known available metric versions",
+];
 
 fn assess(look: &mut Look) -> Assessment {
     let autoscaler = look.live;
@@ -27,7 +35,12 @@ fn assess(look: &mut Look) -> Assessment {
     let is_behind = autoscaler["status"]["observedGeneration"].is_number()
         && autoscaler["metadata"]["generation"].is_number()
         && !autoscaler.is_current();
-    let assessment = if (active.is_true() || is_disabled) && !has_no_target && !is_behind {
+    let lacks_metrics = (look.fails_on_any() && !has_no_target && !is_behind)
+        .then(|| lasting_lack_of_metrics(look, active))
+        .flatten();
+    let mut assessment = if lacks_metrics.is_some() {
+        Assessment::passed(active["reason"].text(), "has no metrics")
+    } else if (active.is_true() || is_disabled) && !has_no_target && !is_behind {
         Assessment::passed(
             if is_disabled {
                 "ScalingDisabled"
@@ -54,10 +67,46 @@ fn assess(look: &mut Look) -> Assessment {
     let may_be_short = look.subject.write == Write::Changed
         || autoscaler["status"]["currentReplicas"].count() < minimum;
     if look.fails_on_any() && may_be_short {
-        await_minimum(look, minimum, assessment)
-    } else {
-        assessment
+        assessment = await_minimum(look, minimum, assessment);
     }
+    match lacks_metrics {
+        Some(problem) if assessment.outcome == Outcome::Passed => assessment.unverified(problem),
+        _ => assessment,
+    }
+}
+
+/// Metrics that are not worth waiting for any longer. The release runs without them, but does not scale.
+fn lasting_lack_of_metrics(look: &mut Look, active: &Value) -> Option<Problem> {
+    if !active.is_false() || !active["reason"].text().starts_with("FailedGet") {
+        return None;
+    }
+    let message = active["message"].text();
+    let has_no_api = NO_METRICS_API.iter().any(|sign| message.contains(sign));
+    let is_old = look.age(active["lastTransitionTime"].time()) >= METRICS_WAIT;
+    let patience = match (has_no_api || is_old, predates_write(look, active)) {
+        (false, _) => METRICS_WAIT,
+        (true, true) => NEXT_SYNC,
+        (true, false) => Duration::ZERO,
+    };
+    let detail = message.trim_start_matches("the HPA was unable to compute the replica count: ");
+    let problem = if has_no_api {
+        Problem::new(
+            "NoMetrics",
+            "it cannot scale, because the cluster does not serve the metrics API that it needs",
+        )
+        .advising("Install metrics-server, or the adapter for its custom or external metrics.")
+    } else {
+        Problem::new(
+            "NoMetrics",
+            format!("it cannot scale, because it gets no metrics: {detail}"),
+        )
+    };
+    look.has_lasted("no metrics", patience).then_some(problem)
+}
+
+fn predates_write(look: &Look, condition: &Value) -> bool {
+    look.subject.write == Write::Changed
+        && look.subject.written.condition(condition["type"].text()) == condition
 }
 
 fn inactive(look: &mut Look, condition: &Value) -> Assessment {
@@ -71,13 +120,14 @@ fn inactive(look: &mut Look, condition: &Value) -> Assessment {
     if !condition.is_false() || reason == "ScalingDisabled" {
         return waiting;
     }
-    let predates_write = look.subject.write == Write::Changed
-        && look.subject.written.condition(condition["type"].text()) == condition;
-    let grace = look.policy.failure_grace.max(if predates_write {
-        NEXT_SYNC
-    } else {
-        Duration::ZERO
-    });
+    let grace = look
+        .policy
+        .failure_grace
+        .max(if predates_write(look, condition) {
+            NEXT_SYNC
+        } else {
+            Duration::ZERO
+        });
     let tolerance = match reason {
         "FailedGetScale" if look.fails_on_any() => Tolerance::For(grace.max(NEXT_SYNC)),
         // Metrics appear only some time after the pods do.

@@ -9,7 +9,7 @@ use super::{Rule, workload};
 use crate::assessment::{Assessment, Fault, Tolerance};
 use crate::fields::{Fields, count_of, plural};
 use crate::look::Look;
-use crate::pods::{self, Blame, PodGroup};
+use crate::pods::{self, Blame, PodGroup, Role};
 use crate::{Outcome, Problem, Unknown, annotations, events};
 
 pub(super) const RULE: Rule = Rule::new("apps", "StatefulSet", 600, assess);
@@ -64,12 +64,6 @@ fn assess(look: &mut Look) -> Assessment {
             .faults
             .extend(events::failed_create(look, set, &pods));
     }
-    assessment.faults.extend(blocking_old_pod(
-        look,
-        &old_pods,
-        is_on_delete && replaced.is_empty(),
-    ));
-
     let partition = if is_on_delete {
         0
     } else {
@@ -78,6 +72,13 @@ fn assess(look: &mut Look) -> Assessment {
     let is_available = set["spec"]["minReadySeconds"].count() == 0
         || set["status"]["availableReplicas"].count() >= desired;
     let is_tidy = !look.fails_on_any() || (total == desired && is_available);
+    if is_on_delete && replaced.is_empty() {
+        assessment
+            .faults
+            .extend(workload::undeleted(old_pods.iter().copied()));
+    } else if is_ordered || partition > 0 {
+        assessment.faults.extend(blocking_old_pod(look, &old_pods));
+    }
     if ready == desired && (desired - partition..=desired).contains(&updated) && is_tidy {
         workload::confirm(look, seen, updated, &mut assessment);
     }
@@ -95,32 +96,28 @@ fn assess(look: &mut Look) -> Assessment {
 }
 
 /// The controller will not replace a pod that an earlier release left broken; it waits for it for ever.
-fn blocking_old_pod(
-    look: &mut Look,
-    old_pods: &[&Arc<Value>],
-    awaits_deletion: bool,
-) -> Option<Fault> {
-    let pod = old_pods
-        .iter()
-        .find(|pod| !pod.is_terminating() && (awaits_deletion || !pods::is_ready(pod)))?;
-    let cause = if awaits_deletion {
-        "updateStrategy is OnDelete and required-rollout is full, so old pods have to be deleted"
-    } else {
-        "a pod of an earlier revision is not ready, and the controller waits for it"
+fn blocking_old_pod(look: &mut Look, old_pods: &[&Arc<Value>]) -> Option<Fault> {
+    // A crash loop is ready for an instant at each restart, which must not renew the grace.
+    let is_suspect = |pod: &&&Arc<Value>| {
+        !pod.is_terminating() && (!pods::is_ready(pod) || pods::is_on_probation(look, pod))
     };
-    let problem = Problem::new("OldPodBlocks", cause)
-        .advising(format!("Delete pod {} to have it replaced.", pod.name()));
-    let is_lasting = awaits_deletion || look.has_lasted("old pod unready", OLD_POD_PATIENCE);
-    let tolerance = if is_lasting {
-        Tolerance::Unlimited
-    } else {
-        Tolerance::Unremarkable
+    let pod = old_pods.iter().find(is_suspect)?;
+    let report = pods::examine(look, pod, Role::Serving(Duration::ZERO));
+    let is_lasting = look.has_lasted("old pod unready", OLD_POD_PATIENCE);
+    let cause = "a pod of an earlier revision is not ready, and the controller waits for it";
+    let Some(breakage) = report.breakage() else {
+        let tolerance = if is_lasting {
+            Tolerance::Unlimited
+        } else {
+            Tolerance::Unremarkable
+        };
+        return (!report.ready).then(|| Fault::new(workload::obstacle(pod, cause), tolerance));
     };
-    Some(Fault::new(
-        Problem {
-            pods: vec![pod.name().to_owned()],
-            ..problem
-        },
-        tolerance,
-    ))
+    let tolerance = match breakage.tolerance {
+        _ if !look.fails_on_any() => Tolerance::Unlimited,
+        Tolerance::Recovering => Tolerance::Recovering,
+        _ => Tolerance::For(look.policy.failure_grace.max(OLD_POD_PATIENCE)),
+    };
+    let cause = format!("{cause}: {}", breakage.problem.cause);
+    Some(Fault::new(workload::obstacle(pod, &cause), tolerance))
 }

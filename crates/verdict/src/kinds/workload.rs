@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::assessment::{Assessment, Fault};
+use crate::assessment::{Assessment, Fault, Tolerance};
 use crate::fields::{Fields, plural};
 use crate::look::Look;
 use crate::pods::{self, PodGroup, Role};
@@ -114,4 +114,21 @@ pub(super) fn on_delete(
         assessment,
         Problem::new("OnDelete", cause).advising("Delete the old pods to update them."),
     )
+}
+
+/// For an `OnDelete` workload whose rollout has to be full.
+pub(super) fn undeleted<'a>(mut old_pods: impl Iterator<Item = &'a Arc<Value>>) -> Option<Fault> {
+    let pod = old_pods.find(|pod| !pod.is_terminating())?;
+    let cause =
+        "updateStrategy is OnDelete and required-rollout is full, so old pods have to be deleted";
+    Some(Fault::new(obstacle(pod, cause), Tolerance::Unlimited))
+}
+
+/// An old pod that holds up the rollout until someone deletes it.
+pub(super) fn obstacle(pod: &Value, cause: &str) -> Problem {
+    let advice = format!("Delete pod {} to have it replaced.", pod.name());
+    Problem {
+        pods: vec![pod.name().to_owned()],
+        ..Problem::new("OldPodBlocks", cause).advising(advice)
+    }
 }

@@ -293,21 +293,22 @@ impl Container<'_> {
                 "StartError",
                 format!("container {name} cannot start: {message}"),
             ),
-            (_, Some(0)) => Problem::new(
-                "Crashing",
-                format!("container {name} exited with code 0, but is meant to keep running"),
-            ),
             (_, Some(code)) => {
+                let remark = if code == 0 {
+                    ", but is meant to keep running"
+                } else {
+                    ""
+                };
                 let problem = Problem::new(
                     "Crashing",
-                    format!("container {name} exited with code {code}"),
+                    format!("container {name} exited with code {code}{remark}"),
                 );
                 let is_probed =
                     self.spec["livenessProbe"].is_object() || self.spec["startupProbe"].is_object();
-                if is_probed && matches!(code, 137 | 143) {
-                    return problem.advising(
-                        "It was killed by a signal: check its liveness and startup probes.",
-                    );
+                // A program that handles SIGTERM exits 0.
+                if is_probed && matches!(code, 0 | 137 | 143) {
+                    return problem
+                        .advising("A failing liveness or startup probe may have stopped it.");
                 }
                 problem
             }
@@ -372,7 +373,7 @@ fn probation(end: &Value) -> Duration {
         })
 }
 
-fn names_bad_command(message: &str) -> bool {
+pub(super) fn names_bad_command(message: &str) -> bool {
     let causes = [
         "no such file or directory",
         "permission denied",

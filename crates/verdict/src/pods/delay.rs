@@ -13,7 +13,7 @@ use crate::{LogSource, Problem, events};
 /// How long a start may take before it is remarked on.
 pub(super) const SLOW_START: Duration = Duration::from_secs(30);
 
-pub(super) fn find(look: &mut Look, report: &PodReport) -> Option<Fault> {
+pub(super) fn find(look: &mut Look, report: &PodReport, was_ready: bool) -> Option<Fault> {
     let pod = report.pod;
     let scheduled = pod.condition("PodScheduled");
     if scheduled.is_false() {
@@ -32,7 +32,7 @@ pub(super) fn find(look: &mut Look, report: &PodReport) -> Option<Fault> {
         .find(|status| status["state"]["running"].is_object() && status["ready"] != true);
     if let Some(status) = running {
         return matches!(report.role, Role::Serving(_))
-            .then(|| unready_container(look, pod, status["name"].text()));
+            .then(|| unready_container(look, pod, status["name"].text(), was_ready));
     }
     if pod["status"]["phase"] == "Running" {
         let is_shut = |gate: &&Value| !pod.condition(gate["conditionType"].text()).is_true();
@@ -42,7 +42,12 @@ pub(super) fn find(look: &mut Look, report: &PodReport) -> Option<Fault> {
             "NotReady",
             format!("the pod's readiness gate {gate} is not met"),
         );
-        return Some(remark(look, pod, problem, SLOW_START));
+        let after = if was_ready {
+            Duration::ZERO
+        } else {
+            SLOW_START
+        };
+        return Some(remark(look, pod, problem, after));
     }
     let state =
         container_statuses(pod).find_map(|status| status["state"]["waiting"]["reason"].as_str());
@@ -81,13 +86,16 @@ pub(super) fn probe_demand(container: &Value) -> Option<String> {
     ))
 }
 
-fn unready_container(look: &mut Look, pod: &Value, name: &str) -> Fault {
+fn unready_container(look: &mut Look, pod: &Value, name: &str, was_ready: bool) -> Fault {
     let spec = containers(pod)
         .find(|spec| spec["name"] == name)
         .unwrap_or(&Value::Null);
     let is_probed = spec["readinessProbe"].is_object() || spec["startupProbe"].is_object();
     let cause = match (pod["status"]["phase"].text(), probe_demand(spec)) {
         ("Pending", _) if !is_probed => format!("init container {name} has not finished"),
+        _ if was_ready && is_probed => {
+            format!("container {name} was ready, but now fails its readiness probe")
+        }
         (_, Some(demand)) => {
             format!("container {name} has not passed its readiness probe: it {demand}")
         }
@@ -103,6 +111,9 @@ fn unready_container(look: &mut Look, pod: &Value, name: &str) -> Fault {
         log: Some(log),
         ..Problem::new("NotReady", cause)
     };
+    if was_ready {
+        return Fault::new(problem, Tolerance::Unlimited);
+    }
     remark(
         look,
         pod,
@@ -112,7 +123,8 @@ fn unready_container(look: &mut Look, pod: &Value, name: &str) -> Fault {
 }
 
 fn remark(look: &mut Look, pod: &Value, problem: Problem, after: Duration) -> Fault {
-    let is_slow = look.has_lasted(&format!("{} {}", problem.reason, pod.uid()), after);
+    let is_slow = look.age(pod.created()) >= after
+        || look.has_lasted(&format!("{} {}", problem.reason, pod.uid()), after);
     Fault::new(
         problem,
         if is_slow {

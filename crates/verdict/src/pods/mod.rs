@@ -63,8 +63,9 @@ impl Spell {
 
 /// How long a workload's new pods must stay ready.
 pub(crate) fn stability_window(look: &Look, workload: &Value) -> Duration {
-    let has_probe = containers(&workload["spec"]["template"])
-        .any(|container| container["readinessProbe"].is_object());
+    // One container's probe says nothing about its neighbours.
+    let has_probe = lasting_containers(&workload["spec"]["template"])
+        .all(|container| container["readinessProbe"].is_object());
     let vouches_for_itself = has_probe || workload["spec"]["minReadySeconds"].count() > 0;
     look.policy
         .stable_for
@@ -79,6 +80,13 @@ pub(crate) fn is_on_probation(look: &Look, pod: &Value) -> bool {
             .values()
             .any(|container| container.has_crashed)
     })
+}
+
+/// The containers and sidecars of a pod or a pod template.
+pub(crate) fn lasting_containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let init = pod["spec"]["initContainers"].items().iter();
+    init.filter(|container| container["restartPolicy"] == "Always")
+        .chain(pod["spec"]["containers"].items())
 }
 
 /// Init containers first.

@@ -63,10 +63,10 @@ pub(crate) fn examine<'a>(look: &mut Look, pod: &'a Value, role: Role) -> PodRep
             .flatten()
         {
             Some(problem) => report.add_disruption(look, problem),
-            None => report.add_own_symptom(look),
+            None => report.add_own_symptom(look, history.was_ready),
         }
     }
-    report.locate_symptoms();
+    report.locate_symptoms(look);
 
     let previous = history.ready.take();
     if let (true, Role::Serving(window)) = (report.ready, role) {
@@ -116,6 +116,14 @@ pub(crate) fn node_is_ready(node: &Value) -> bool {
 }
 
 impl PodReport<'_> {
+    /// Its gravest fault, if that is one that fails a rollout sooner or later.
+    pub(crate) fn breakage(&self) -> Option<&Fault> {
+        let faults = self.symptoms.iter().map(|symptom| &symptom.fault);
+        faults
+            .filter(|fault| fault.tolerance <= Tolerance::Recovering)
+            .min_by_key(|fault| fault.tolerance)
+    }
+
     /// Rises as the pod gets through its start.
     pub(super) fn steps_taken(&self) -> i64 {
         let has_started = |status: &&Value| {
@@ -224,7 +232,7 @@ impl PodReport<'_> {
     }
 
     /// What is wrong with the pod as a whole.
-    fn add_own_symptom(&mut self, look: &mut Look) {
+    fn add_own_symptom(&mut self, look: &mut Look, was_ready: bool) {
         if self.pod["status"]["phase"] == "Failed" {
             let tolerance = if self.role == Role::Bare {
                 Tolerance::None
@@ -248,8 +256,9 @@ impl PodReport<'_> {
                 },
             );
         } else if self.symptoms.is_empty() && !self.ready {
-            self.symptoms
-                .extend(delay::find(look, self).map(|fault| Symptom { fault, doom: None }));
+            self.symptoms.extend(
+                delay::find(look, self, was_ready).map(|fault| Symptom { fault, doom: None }),
+            );
         }
     }
 
@@ -260,11 +269,14 @@ impl PodReport<'_> {
         })
     }
 
-    fn locate_symptoms(&mut self) {
+    fn locate_symptoms(&mut self, look: &Look) {
         for Symptom { fault, .. } in &mut self.symptoms {
             fault.problem.pods = vec![self.pod.name().to_owned()];
             fault.problem.node = non_empty(self.pod["spec"]["nodeName"].text());
+            let cannot_heal = fault.problem.reason == "StartError"
+                && container::names_bad_command(&fault.problem.cause);
             if self.role == Role::Attempt
+                && !(cannot_heal && look.fails_on_any())
                 && (fault.clock == "Crashing" || fault.clock == "PodFailed")
             {
                 fault.tolerance = Tolerance::Unlimited;

@@ -1,15 +1,20 @@
 //! A Service passes when it leads somewhere, or is not meant to.
 
+mod backends;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use self::backends::{
+    is_idle, is_reachable, leaving_owner, missing_port, workloads, workloads_behind,
+};
 use super::Rule;
 use crate::assessment::{Assessment, Tolerance};
 use crate::fields::Fields;
 use crate::look::Look;
 use crate::pods::{self, backing};
-use crate::{Filter, Found, Problem, Requirement, Selector, Unknown, Write, annotations, events};
+use crate::{Filter, Problem, Selector, Unknown, Write, annotations, events};
 
 pub(super) const RULE: Rule = Rule {
     absent: "Not found",
@@ -31,20 +36,18 @@ fn assess(look: &mut Look) -> Assessment {
             .is_empty()
     {
         let status = "LoadBalancer IP address is not provisioned yet";
-        let problem = Problem::new("NoAddress", "no load balancer has been provisioned for it");
-        let is_slow = look.has_lasted("no address", events::PATIENCE * 10);
+        let cause = match events::complaint(look, &["SyncLoadBalancerFailed", "AllocationFailed"]) {
+            Some(message) => format!("its load balancer cannot be provisioned: {message}"),
+            None => "it has no address yet; waiting for the cluster to provision a load balancer"
+                .to_owned(),
+        };
+        let problem = Problem::new("NoAddress", cause)
+            .advising("Check that the cluster has a load balancer controller, or use another type of Service.");
         let waiting = Assessment {
             krane_timeout: Some(status.to_owned()),
             ..Assessment::waiting(status, "waiting for a load balancer")
         };
-        return waiting.with(
-            problem,
-            if is_slow {
-                Tolerance::Unlimited
-            } else {
-                Tolerance::Unremarkable
-            },
-        );
+        return waiting.with(problem, Tolerance::Unlimited);
     }
     let is_exempt = annotations::get(manifest, "skip-endpoint-validation") == Some("true");
     if is_exempt || manifest["spec"]["type"] == "ExternalName" || selector.0.is_empty() {
@@ -89,7 +92,15 @@ fn by_endpoints(look: &mut Look, selector: &Selector) -> Assessment {
         .map(|slices| ready_targets(look.live, slices));
     let has_targets = targets.as_ref().is_ok_and(|targets| !targets.is_empty());
     let served = Assessment::passed(SELECTS_SOME, "has ready endpoints");
-    if look.subject.write == Write::Unchanged && has_targets && look.memory.pods.is_empty() {
+    let is_undisturbed = look.subject.write == Write::Unchanged
+        && look.memory.pods.is_empty()
+        && look.memory.leaving.is_empty();
+    if is_undisturbed
+        && has_targets
+        && slices
+            .as_ref()
+            .is_ok_and(|slices| has_every_port(look.live, slices))
+    {
         return served;
     }
     // The slices of a Service that has just changed may still list the pods of its old selector.
@@ -123,15 +134,41 @@ fn by_endpoints(look: &mut Look, selector: &Selector) -> Assessment {
         Err(_) => pods::is_ready(pod) || (takes_unready && pod["status"]["podIP"].is_string()),
     };
     // A crash loop is an endpoint for an instant at each restart, which must not renew the grace.
-    let is_served = |look: &Look| {
-        pods.iter()
-            .any(|pod| serves(pod) && !pods::is_on_probation(look, pod))
+    let serving = |look: &Look| -> Vec<&Value> {
+        let counts = |pod: &&Value| {
+            serves(pod)
+                && !pod.is_terminating()
+                && is_reachable(look.live, pod)
+                && !pods::is_on_probation(look, pod)
+                && leaving_owner(look, pod).is_none()
+        };
+        pods.iter().map(Arc::as_ref).filter(counts).collect()
     };
-    if is_served(look) {
-        return served;
+    if serving(look).is_empty() {
+        // Examining the pods may end a probation.
+        let waiting = unserved(look, selector, &pods);
+        if serving(look).is_empty() {
+            return waiting;
+        }
     }
-    let waiting = unserved(look, selector, &pods);
-    if is_served(look) { served } else { waiting }
+    match missing_port(look.live, &serving(look)) {
+        Some(port) => look.held_back(served, dead_port(port)),
+        None => served,
+    }
+}
+
+fn has_every_port(service: &Value, slices: &[Arc<Value>]) -> bool {
+    let listed = || slices.iter().flat_map(|slice| slice["ports"].items());
+    let mut ports = service["spec"]["ports"].items().iter();
+    ports.all(|port| listed().any(|listed| listed["name"].text() == port["name"].text()))
+}
+
+fn dead_port(name: &str) -> Problem {
+    Problem::new(
+        "MissingPort",
+        format!("none of its pods has a port named {name}"),
+    )
+    .advising("Make targetPort match the name of a container's port, or give a number.")
 }
 
 /// The names of the pods that receive traffic. A slice has no ports if its pods lack the named target port.
@@ -154,6 +191,7 @@ fn unserved(look: &mut Look, selector: &Selector, pods: &[Arc<Value>]) -> Assess
     let servers: Vec<_> = pods
         .iter()
         .filter(|pod| !pod.is_terminating() && !pods::is_finished(pod) && !is_task(pod))
+        .filter(|pod| leaving_owner(look, pod).is_none())
         .cloned()
         .collect();
     let mut assessment = Assessment::waiting(
@@ -185,7 +223,16 @@ fn unserved(look: &mut Look, selector: &Selector, pods: &[Arc<Value>]) -> Assess
         return Assessment::passed(NEEDS_NONE, "needs no endpoints now");
     }
     if servers.is_empty() && behind.is_empty() && is_lasting {
-        let problem = Problem::new("NoEndpoints", "its selector matches no running pod and no workload")
+        let cause = match pods.iter().find_map(|pod| leaving_owner(look, pod)) {
+            Some(owner) => {
+                format!("it selects only the pods of {owner}, which this deploy would prune")
+            }
+            None => format!(
+                "its selector {} matches no running pod and no workload",
+                selector_text(look.live)
+            ),
+        };
+        let problem = Problem::new("NoEndpoints", cause)
             .advising("Correct spec.selector, or annotate it with moorline.dev/skip-endpoint-validation: \"true\".");
         return assessment.with(
             problem,
@@ -196,18 +243,26 @@ fn unserved(look: &mut Look, selector: &Selector, pods: &[Arc<Value>]) -> Assess
             },
         );
     }
-    if let Some(port) = missing_port(look.live, &servers) {
-        let problem = Problem::new(
-            "NoEndpoints",
-            format!("none of its pods has a port named {port}"),
-        );
-        assessment = assessment.with(problem, Tolerance::Unlimited);
-    }
     let busy: Vec<_> = behind
         .into_iter()
         .filter(|workload| !is_idle(workload))
         .collect();
-    let own: Vec<_> = pods.iter().filter(|pod| !is_task(pod)).cloned().collect();
+    // A rollout may yet bring pods that have the port.
+    let templates = busy.iter().map(|workload| &workload["spec"]["template"]);
+    let candidates: Vec<&Value> = servers.iter().map(Arc::as_ref).chain(templates).collect();
+    if let Some(port) = missing_port(look.live, &candidates)
+        && servers.iter().any(|pod| pods::is_ready(pod))
+        && !candidates.iter().any(|pod| is_reachable(look.live, pod))
+    {
+        let tolerance = if saw_all {
+            look.grace_or_wait()
+        } else {
+            Tolerance::Unlimited
+        };
+        assessment = assessment.with(dead_port(port), tolerance);
+    }
+    let is_own = |pod: &&Arc<Value>| !is_task(pod) && leaving_owner(look, pod).is_none();
+    let own: Vec<_> = pods.iter().filter(is_own).cloned().collect();
     backing::follow(look, &busy, &own, &mut assessment);
     assessment.krane_timeout = (!servers.is_empty())
         .then(|| "None of the pods that this service selects is a ready endpoint.".to_owned());
@@ -217,109 +272,15 @@ fn unserved(look: &mut Look, selector: &Selector, pods: &[Arc<Value>]) -> Assess
     )
 }
 
-fn missing_port<'a>(service: &'a Value, pods: &[Arc<Value>]) -> Option<&'a str> {
-    let offered: Vec<_> = pods
-        .iter()
-        .flat_map(|pod| pod["spec"]["containers"].items())
-        .flat_map(|container| container["ports"].items())
-        .collect();
-    let mut wanted = service["spec"]["ports"]
-        .items()
-        .iter()
-        .filter_map(|port| port["targetPort"].as_str());
-    wanted.find(|name| {
-        pods.iter().any(|pod| pods::is_ready(pod))
-            && offered.iter().all(|port| port["name"] != *name)
-    })
-}
-
-/// The rarer kinds are listed only if the common ones explain nothing and `thorough` is set.
-fn workloads_behind(
-    look: &Look,
-    selector: &Selector,
-    thorough: bool,
-) -> Result<(Vec<Arc<Value>>, bool), Unknown> {
-    let (common, saw_common) = workloads(look, selector, &["Deployment", "StatefulSet"])?;
-    if !common.is_empty() || !thorough {
-        return Ok((common, saw_common));
-    }
-    let (rare, saw_rare) = workloads(look, selector, &["DaemonSet", "Job", "CronJob"])?;
-    Ok((rare, saw_common && saw_rare))
-}
-
-/// The workloads whose pods the selector would match, and whether every kind could be read.
-fn workloads(
-    look: &Look,
-    selector: &Selector,
-    kinds: &[&str],
-) -> Result<(Vec<Arc<Value>>, bool), Unknown> {
-    let lists: Vec<Found> = kinds
-        .iter()
-        .map(|kind| {
-            look.all_in_namespace(
-                if kind.ends_with("Job") {
-                    "batch"
-                } else {
-                    "apps"
-                },
-                kind,
-            )
-        })
-        .collect();
-    let (mut matching, mut saw_all) = (Vec::new(), true);
-    for list in lists {
-        match list {
-            Ok(list) => matching.extend(
-                list.into_iter()
-                    .filter(|workload| makes_pods_for(selector, workload)),
-            ),
-            Err(Unknown::Forbidden(_)) => saw_all = false,
-            Err(unknown) => return Err(unknown),
-        }
-    }
-    Ok((matching, saw_all))
-}
-
-fn makes_pods_for(selector: &Selector, workload: &Value) -> bool {
-    let spec = workload["spec"]
-        .get("jobTemplate")
-        .map_or(&workload["spec"], |job| &job["spec"]);
-    let mut labels = spec["template"]["metadata"]["labels"]
+fn selector_text(service: &Value) -> String {
+    let labels = service["spec"]["selector"]
         .as_object()
-        .cloned()
-        .unwrap_or_default();
-    // A Service may pick out one pod of a StatefulSet by the label that the controller adds.
-    let pod_name = "statefulset.kubernetes.io/pod-name";
-    let wanted = selector
-        .0
-        .iter()
-        .find_map(|(key, requirement)| match requirement {
-            Requirement::In(names) if key == pod_name => names.first(),
-            _ => None,
-        });
-    if let Some(name) = wanted.filter(|name| {
-        name.rsplit_once('-')
-            .is_some_and(|(set, _)| set == workload.name())
-    }) {
-        labels.insert(pod_name.to_owned(), name.as_str().into());
-    }
-    selector.matches(&Value::Object(labels))
-}
-
-/// Whether it is right for the workload to have no serving pod.
-fn is_idle(workload: &Value) -> bool {
-    match workload["kind"].text() {
-        "Job" | "CronJob" => true,
-        "DaemonSet" => {
-            workload.is_current() && workload["status"]["desiredNumberScheduled"].count() == 0
-        }
-        _ => {
-            workload.desired_replicas() == 0
-                || (workload["spec"]["paused"] == true
-                    && workload.is_current()
-                    && workload["status"]["replicas"].count() == 0)
-        }
-    }
+        .into_iter()
+        .flatten();
+    let labels: Vec<_> = labels
+        .map(|(key, value)| format!("{key}={}", value.text()))
+        .collect();
+    labels.join(",")
 }
 
 fn blocked(what: &str, unknown: &Unknown) -> Assessment {
