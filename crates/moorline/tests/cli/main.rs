@@ -17,3 +17,4 @@ mod krane;
 mod output;
 mod render;
 mod statsd;
+mod verdicts;

@@ -1,0 +1,17 @@
+//! What passes, fails and waits, against real controllers.
+
+mod autoscalers;
+mod claims;
+mod crashes;
+mod custom_resources;
+mod jobs;
+mod limits;
+mod nodes;
+mod objects;
+mod refusals;
+mod services;
+mod stability;
+mod story;
+mod strategies;
+mod tiers;
+mod writers;

@@ -1,0 +1,140 @@
+//! The workload is accepted, but its pods are refused.
+
+use serde_json::{Value, json};
+
+use super::objects::*;
+use super::story::*;
+use crate::support::Project;
+
+fn every_kind() -> [Value; 4] {
+    [
+        deployment("web", &[]),
+        stateful_set("db", 1, &[]),
+        workload("DaemonSet", "agent", &[]),
+        job("task", &["exit=0"]),
+    ]
+}
+
+fn id(object: &Value) -> String {
+    format!("{}/{}", object["kind"].as_str().unwrap(), name(object))
+}
+
+fn fails_every_kind(project: &Project, reason: &str, text: &str) {
+    let pods = project.namespace().path("v1", "pods?dryRun=All");
+    moorline_testbed::wait_for("the refusal to take effect", || {
+        let reply =
+            project
+                .cluster()
+                .request("POST", &pods, "application/json", &pod("probe", &[]));
+        reply.text().contains(text).then_some(())
+    });
+    let runs = every_kind().map(|object| {
+        (
+            id(&object),
+            project.begin(name(&object), std::slice::from_ref(&object), HASTY),
+        )
+    });
+    for (id, mut running) in runs {
+        let run = running.finish();
+        run.exits(1).judges(&id, "failed").because(reason, text);
+        let report = &run.stderr[run.stderr.find("FAILED").unwrap()..];
+        assert_eq!(report.matches(text).count(), 1, "{report}");
+    }
+}
+
+fn limit_pods(project: &Project, count: &str) {
+    let quota = object("v1", "ResourceQuota", "small").with("spec/hard/pods", count);
+    project.kubectl("apply -f -", &quota.to_string());
+    project.until("v1", "resourcequotas/small", |quota| {
+        quota["status"]["hard"]["pods"] == count
+    });
+}
+
+#[test]
+fn an_exhausted_quota_fails_early_though_no_pod_exists() {
+    let project = Project::new("quota");
+    limit_pods(&project, "0");
+    fails_every_kind(&project, "QuotaExceeded", "exceeded quota: small");
+    let krane = [deployment("krane", &[]).limited_to("5s")];
+    project
+        .ship("krane", &krane, KRANE)
+        .exits(70)
+        .says(&["exceeded quota"]);
+}
+
+#[test]
+fn pod_security_fails_early() {
+    let project = Project::new("security");
+    let labels =
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    project.cluster().patch(
+        &format!("/api/v1/namespaces/{}", project.namespace()),
+        &labels,
+    );
+    fails_every_kind(&project, "CreateRefused", "violates PodSecurity");
+}
+
+#[test]
+fn an_admission_policy_fails_early() {
+    let project = Project::new("policy");
+    let (group, name) = (
+        "admissionregistration.k8s.io/v1",
+        project.namespace().name(),
+    );
+    let policy = object(group, "ValidatingAdmissionPolicy", name).with("spec", json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        },
+        "validations": [{"expression": "false", "message": "images must be signed"}],
+    }));
+    let binding = object(group, "ValidatingAdmissionPolicyBinding", name).with(
+        "spec",
+        json!({"policyName": name, "validationActions": ["Deny"]}),
+    );
+    let _installed = [("policies", policy), ("policybindings", binding)].map(|(plural, object)| {
+        Installed::new(
+            project.cluster(),
+            &format!("/apis/{group}/validatingadmission{plural}"),
+            &object,
+        )
+    });
+    fails_every_kind(&project, "CreateRefused", "images must be signed");
+}
+
+#[test]
+fn a_quota_is_shown_at_once_and_passes_with_a_note_when_it_is_raised() {
+    let project = Project::new("raised");
+    limit_pods(&project, "0");
+    let mut running = project.begin("app", &every_kind(), PATIENT);
+    for object in every_kind() {
+        running.wait_for_stderr(&format!(
+            "{}: pods cannot be created: exceeded quota",
+            id(&object)
+        ));
+    }
+    limit_pods(&project, "10");
+    let run = running.finish();
+    for object in every_kind() {
+        run.exits(0)
+            .judges(&id(&object), "verified")
+            .noting("exceeded quota");
+    }
+}
+
+#[test]
+fn a_quota_that_only_limits_the_surge_does_not_fail_a_slow_rollout() {
+    let project = Project::new("surge");
+    let web = |args: &[&str]| {
+        [deployment("web", args).with("spec/replicas", 2).with(
+            "spec/strategy/rollingUpdate",
+            json!({"maxSurge": 1, "maxUnavailable": 1}),
+        )]
+    };
+    limit_pods(&project, "2");
+    project.ship("app", &web(&[]), "").exits(0);
+    project
+        .ship("app", &web(&["ready-after=12s"]), "--failure-grace 10s")
+        .exits(0)
+        .says(&["exceeded quota"]);
+}
