@@ -27,4 +27,4 @@ pub use logs::LogRequest;
 pub use read::{Freshness, Listing, Scope};
 pub use resource::{Address, Resource, Shape};
 pub use watch::Change;
-pub use write::{FIELD_MANAGER, Mode, Reply};
+pub use write::{Deletion, FIELD_MANAGER, Mode, Reply};

@@ -18,6 +18,13 @@ pub enum Mode {
     DryRun,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Done,
+    /// Another object has the name by now, and was left alone.
+    NameTaken,
+}
+
 pub struct Reply {
     pub object: Value,
     /// Such as a deprecated version or a pod security finding.
@@ -105,10 +112,10 @@ impl Client {
 
     /// Deletes the object that has this UID, and in the background what it owns. It is no error if
     /// that object is already gone, even where another has taken its name.
-    pub async fn delete(&self, at: Address<'_>, uid: &str) -> Result<(), Error> {
+    pub async fn delete(&self, at: Address<'_>, uid: &str) -> Result<Deletion, Error> {
         match self.delete_if(at, json!({"uid": uid})).await {
-            Err(error) if is_failed_precondition(&error) => Ok(()),
-            result => result,
+            Err(error) if is_failed_precondition(&error) => Ok(Deletion::NameTaken),
+            result => result.map(|()| Deletion::Done),
         }
     }
 

@@ -17,6 +17,7 @@ const DISTINCTIVE: usize = 8;
 pub(crate) struct Redactor {
     /// Longest first, so that a value is masked before any part of it.
     values: Vec<String>,
+    public: BTreeSet<String>,
 }
 
 impl Redactor {
@@ -35,7 +36,9 @@ impl Redactor {
                 });
             }
         }
-        forms.retain(|form| form.len() >= SHORTEST && !public.contains(form.as_str()));
+        self.public
+            .extend(public.iter().map(|name| (*name).to_owned()));
+        forms.retain(|form| form.len() >= SHORTEST && !self.public.contains(form));
         self.values = forms.into_iter().collect();
         self.values
             .sort_by_key(|value| std::cmp::Reverse(value.len()));

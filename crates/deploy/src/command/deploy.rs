@@ -1,14 +1,15 @@
 //! `deploy`, `global-deploy` and `rollback`.
 
-use moorline_manifest::{Document, Loaded, Source};
+use moorline_manifest::Loaded;
 
 use super::admission::{Admitted, admit, protect_namespace};
 use super::preparation::{Request, prepare};
+use super::restoration::Restoration;
 use super::rollout::roll_out;
 use super::supervisor::{Stop, Supervisor};
 use crate::execute::Detail;
 use crate::record::{Revision, Store};
-use crate::set::{self, Declared, Origin};
+use crate::set::Origin;
 use crate::site::{Site, failed_to};
 use crate::{Event, Fault, FaultClass, Phase, Report, RunOutcome, Session, Settings, Step, Target};
 
@@ -143,7 +144,8 @@ async fn replay(
 ) -> Result<Report, Stop> {
     let settings = supervisor.settings;
     let prepared = supervisor.run(async {
-        let objects = stored_set(site, settings, &store, revision).await?;
+        let mut restoration = Restoration::of(site, settings, &store, revision).await?;
+        let objects = std::mem::take(&mut restoration.objects);
         site.session.emit(Event::Discovered(
             objects
                 .iter()
@@ -153,7 +155,7 @@ async fn replay(
                 })
                 .collect(),
         ));
-        prepare(
+        let mut prepared = prepare(
             site,
             Request {
                 settings,
@@ -164,7 +166,11 @@ async fn replay(
             objects,
             Some(store),
         )
-        .await
+        .await?;
+        prepared
+            .candidates
+            .retain(|candidate| restoration.may_prune(&candidate.id));
+        Ok(prepared)
     });
     let mut prepared = prepared.await?;
     Stop::unless_empty(std::mem::take(&mut prepared.faults))?;
@@ -195,26 +201,6 @@ pub(super) async fn existing_record(site: &Site) -> Result<Store, Stop> {
             .into());
     }
     Ok(store)
-}
-
-pub(super) async fn stored_set(
-    site: &Site,
-    settings: &Settings,
-    store: &Store,
-    revision: &Revision,
-) -> Result<Vec<Declared>, Stop> {
-    let source = Source::named(&format!("revision {}", revision.number));
-    let manifests = store.manifests(site, revision).await?;
-    let documents: Vec<Document> = manifests
-        .into_iter()
-        .map(|body| Document {
-            body,
-            source: source.clone(),
-        })
-        .collect();
-    set::learn_secrets(&site.session, &documents, site.namespace());
-    let (objects, faults) = set::declare(site, settings, documents, Origin::Record).await;
-    Stop::unless_empty(faults).map(|()| objects)
 }
 
 fn chosen_revision(store: &Store, to: Option<u64>) -> Result<Revision, Fault> {

@@ -6,7 +6,7 @@ use moorline_verdict::{ObjectId, Outcome};
 
 use super::supervisor::runner;
 use crate::plan::Step;
-use crate::prune::Decision;
+use crate::prune::{Candidate, Decision};
 use crate::record::{Holding, Record, Revision, RunState, Store};
 use crate::site::Site;
 use crate::watch::Tracker;
@@ -17,13 +17,21 @@ pub(super) struct Ledger<'a> {
     store: Store,
     /// What the record holds beside the set.
     departed: BTreeMap<ObjectId, Holding>,
+    /// Whether some of that is not up for pruning, so that the set is only a part of the release.
+    partial: bool,
     revision: Option<u64>,
     /// Whether the set is a revision that had already succeeded.
     proven_before: bool,
 }
 
 impl<'a> Ledger<'a> {
-    pub(super) fn new(site: &Site, settings: &'a Settings, store: Store, steps: &[Step]) -> Self {
+    pub(super) fn new(
+        site: &Site,
+        settings: &'a Settings,
+        store: Store,
+        steps: &[Step],
+        candidates: &[Candidate],
+    ) -> Self {
         let holdings = store
             .record()
             .holdings
@@ -31,10 +39,18 @@ impl<'a> Ledger<'a> {
             .map(|holding| (holding.id(site.namespace()), holding));
         let departed =
             holdings.filter(|(id, _)| steps.binary_search_by(|step| step.id().cmp(id)).is_err());
-        let departed = departed
+        let departed: BTreeMap<_, _> = departed
             .map(|(id, holding)| (id, holding.clone()))
             .collect();
+        let is_spared = |id: &ObjectId| {
+            candidates
+                .binary_search_by(|candidate| candidate.id.cmp(id))
+                .is_err()
+        };
         Self {
+            partial: departed
+                .iter()
+                .any(|(id, holding)| is_spared(id) && !holding.kept && !kinds::runs_once(&id.kind)),
             settings,
             store,
             departed,
@@ -79,6 +95,11 @@ impl<'a> Ledger<'a> {
         );
         (self.revision, self.proven_before) = (Some(number), same.is_some_and(Revision::succeeded));
         if self.proven_before {
+            record
+                .revisions
+                .last_mut()
+                .into_iter()
+                .for_each(|latest| latest.partial &= self.partial);
             return self.store.save(site, record).await;
         }
         let packed = Store::pack_manifests(
@@ -99,6 +120,7 @@ impl<'a> Ledger<'a> {
             content,
             objects: steps.len(),
             rollback_to,
+            partial: self.partial,
             manifests: packed.blob.clone(),
         });
         self.store.save(site, record).await?;

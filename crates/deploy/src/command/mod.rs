@@ -6,6 +6,7 @@ mod ledger;
 mod preparation;
 mod preview;
 mod restart;
+mod restoration;
 mod rollout;
 mod supervisor;
 mod task;

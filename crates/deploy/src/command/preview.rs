@@ -8,8 +8,9 @@ use moorline_verdict::{Outcome, Policy, Problem};
 use serde_json::Value;
 
 use super::admission::{Admitted, admit};
-use super::deploy::{existing_record, stored_set};
+use super::deploy::existing_record;
 use super::preparation::{Prepared, Request, prepare};
+use super::restoration::stored_set;
 use super::rollout::{decreed, start_judging};
 use super::supervisor::{Stop, Supervisor};
 use crate::execute::{Detail, Preview};
@@ -309,12 +310,9 @@ fn drift(step: &Step, preview: Option<Preview>) -> Option<Drift> {
                 .map(|change| change.path)
                 .collect(),
         }),
-        None => step
-            .held()
-            .is_none_or(|(holding, live)| holding.proof != Some(step.proof(live)))
-            .then(|| Drift::Edited {
-                by: Vec::new(),
-                fields: Vec::new(),
-            }),
+        None => (!step.is_intact()).then(|| Drift::Edited {
+            by: Vec::new(),
+            fields: Vec::new(),
+        }),
     }
 }

@@ -52,7 +52,7 @@ pub(super) async fn roll_out(
     } = prepared;
     let settings = supervisor.settings;
     let mut rollout = Rollout {
-        ledger: Ledger::new(site, settings, store, &steps),
+        ledger: Ledger::new(site, settings, store, &steps, &candidates),
         site,
         settings,
         tracker,
@@ -154,6 +154,9 @@ impl Rollout<'_> {
         }
         // A Job that cleans itself up could otherwise end unrecorded, and run again.
         self.checkpoint_runs(&Stage::Main).await?;
+        if rollback_to.is_some() {
+            execute::delete_stuck_pods(self.site, &self.steps).await;
+        }
         self.verify_and_prune(Wait::Confirmed(supervisor.watch_limit()))
             .await?;
         timer.end(true);

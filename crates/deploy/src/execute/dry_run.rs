@@ -1,5 +1,6 @@
 //! Has the server check every write before any is made.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -8,10 +9,10 @@ use moorline_verdict::ObjectId;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{PARALLEL_WRITES, deferral, faults_of, is_general, refusal, write};
-use crate::plan::{Step, diff, ownership, simulation};
+use super::{PARALLEL_WRITES, deferral, faults_of, is_general, misfit, refusal, write};
+use crate::plan::{Step, diff, ownership, simulation, strategy};
 use crate::site::Site;
-use crate::{Action, Fault, FaultClass, FieldChange, WriteState, kinds};
+use crate::{Action, Fault, FaultClass, FieldChange, WriteState, kinds, object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
@@ -59,6 +60,7 @@ pub(crate) async fn check(site: &Site, steps: &[Step], detail: Detail) -> Checke
         .filter(|step| kinds::is_crd(&step.id().kind))
         .collect();
     let mut checked = Checked::default();
+    let mut refused = Vec::new();
     while let Some((index, step, result)) = results.next().await {
         let after = match &result {
             Ok(_) => deferral::prerequisites(step, None, crds.iter().copied()),
@@ -70,7 +72,7 @@ pub(crate) async fn check(site: &Site, steps: &[Step], detail: Detail) -> Checke
                 .previews
                 .extend(preview.map(|preview| (index, preview))),
             Err(error) if after.is_empty() => {
-                checked.faults.extend(explain(step, &error));
+                refused.push((step, error.clone()));
                 if is_general(&error) {
                     break;
                 }
@@ -81,6 +83,9 @@ pub(crate) async fn check(site: &Site, steps: &[Step], detail: Detail) -> Checke
             .deferred
             .extend((!after.is_empty()).then_some((index, after)));
     }
+    drop(results);
+    let explanations = stream::iter(&refused).map(|(step, error)| explain(site, step, error));
+    checked.faults = explanations.buffered(PARALLEL_WRITES).concat().await;
     checked
 }
 
@@ -113,7 +118,7 @@ pub(crate) async fn check_deferred(site: &Site, steps: &mut [Step]) -> Vec<Fault
             if Instant::now() >= deadline
                 || deferral::prerequisites(step, error.status(), all.iter()).is_empty()
             {
-                return (index, Err(explain(step, &error)));
+                return (index, Err(explain(site, step, &error).await));
             }
             tokio::time::sleep(CACHE_POLL).await;
         }
@@ -132,13 +137,36 @@ pub(crate) async fn check_deferred(site: &Site, steps: &mut [Step]) -> Vec<Fault
     faults
 }
 
-fn explain(step: &Step, error: &Error) -> Vec<Fault> {
-    faults_of(
-        step.id(),
-        &step.object.source,
-        FaultClass::Validation,
-        error,
-    )
+async fn explain(site: &Site, step: &Step, error: &Error) -> Vec<Fault> {
+    let (id, source, class) = (step.id(), &step.object.source, FaultClass::Validation);
+    let further = misfit::further_complaints(site, step, error).await;
+    let mut faults = faults_of(id, source, class, error);
+    faults.extend(
+        further
+            .into_iter()
+            .map(|complaint| complaint.fault(id, source, class)),
+    );
+    faults
+}
+
+/// An admission rule can quote the values that a Secret has now, as well as those that it is given.
+async fn learn_former_values(site: &Site, step: &Step, live: Option<&Value>) {
+    let Some(live) = live.filter(|_| kinds::is_secret(&step.id().kind)) else {
+        return;
+    };
+    let whole = match live.get("data") {
+        Some(_) => Some(live.clone()),
+        None => site
+            .client
+            .get(write::address(site, step), Shape::Lean)
+            .await
+            .ok()
+            .flatten(),
+    };
+    if let Some(whole) = whole.filter(|whole| whole["data"] != step.object.manifest["data"]) {
+        site.session
+            .learn_secrets([&whole].into_iter(), &BTreeSet::new());
+    }
 }
 
 async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Preview>, Error> {
@@ -148,10 +176,9 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
         Shape::Metadata
     };
     let adopting = step.is_applied()
-        && step
-            .live
-            .as_deref()
-            .is_some_and(ownership::has_predecessors);
+        && step.live.as_deref().is_some_and(|live| {
+            ownership::has_predecessors(live) || strategy::switch(&step.object, live).is_some()
+        });
     let at = write::address(site, step);
     let live = match &step.live {
         Some(_) if step.object.shape() == Shape::Metadata && (adopting || shape == Shape::Full) => {
@@ -187,22 +214,18 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
         }
         _ => apply().await,
     };
+    let is_quiet = sent
+        .as_ref()
+        .map_or_else(is_general, |reply| reply.warnings.is_empty());
+    if !is_quiet || detail == Detail::Changes {
+        learn_former_values(site, step, live.as_deref()).await;
+    }
     let reply = match sent {
         Err(error) if error.to_string().contains("does not support dry run") => {
             site.session.warn(format!(
                 "Some objects cannot be checked before they are written: {error}"
             ));
             return Ok(None);
-        }
-        Err(error) if refusal::names_unknown_field(&error) => {
-            let fuller = site
-                .client
-                .create(at, &body, Mode::DryRun, Shape::Metadata)
-                .await;
-            return Err(fuller
-                .err()
-                .filter(refusal::lists_unknown_fields)
-                .unwrap_or(error));
         }
         sent => sent?,
     };
@@ -211,9 +234,13 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
     Ok(live
         .filter(|_| detail == Detail::Changes)
         .map(|live| Preview {
-            changes: diff::changes(kind, &live, &reply.object),
+            changes: step
+                .lost_label()
+                .into_iter()
+                .chain(diff::changes(kind, &live, &reply.object))
+                .collect(),
             restarts: diff::restarts_pods(kind, &live, &reply.object),
-            fields_taken: ownership::taken(&live, &reply.object),
+            fields_taken: step.fields_taken(&live, &reply.object),
         }))
 }
 
@@ -230,7 +257,10 @@ async fn after_adoption(
     }) {
         return applied;
     }
-    let expected = simulation::after_adoption(live, body);
+    let mut expected = simulation::after_adoption(live, body);
+    if let Some(field) = strategy::switch(&step.object, live) {
+        object::remove(&mut expected, &["spec", field, strategy::SETTINGS]);
+    }
     match write::replace(
         site,
         write::address(site, step),

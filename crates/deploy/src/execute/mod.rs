@@ -2,11 +2,14 @@
 
 mod deferral;
 mod dry_run;
+mod misfit;
 mod refusal;
+mod stuck_pods;
 mod write;
 
 pub(crate) use dry_run::{Detail, Preview, check, check_deferred};
 pub(crate) use refusal::faults_of;
+pub(crate) use stuck_pods::delete_stuck_pods;
 pub(crate) use write::write_all;
 
 use moorline_api::Error;

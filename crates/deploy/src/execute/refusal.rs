@@ -11,6 +11,7 @@ use crate::site::NEEDS_PERMISSION;
 use crate::{Fault, FaultClass, kinds};
 
 const UNKNOWN_FIELD: &str = "field not declared in schema";
+const NOT_TYPED: &str = "failed to create typed patch object";
 const LONGEST_VALUE: usize = 100;
 
 pub(crate) fn faults_of(
@@ -24,27 +25,63 @@ pub(crate) fn faults_of(
             Fault::new(FaultClass::Cluster, error.to_string()).about(id, Some(source.clone())),
         ];
     };
-    let faults = complaints(status).into_iter().map(|(field, message)| {
-        let message = tidy(&message, kinds::is_secret(&id.kind));
-        let advice = advice(status, &message).map(str::to_owned);
-        let source = if field.is_empty() {
-            source.clone()
-        } else {
-            source.at_field(&field)
-        };
-        Fault {
-            advice,
-            ..Fault::new(class, message).about(id, Some(source))
+    let fault = |complaint: Complaint| {
+        let mut fault = complaint.fault(id, source, class);
+        if status.code == 403
+            && [" cannot ", "not currently held"]
+                .iter()
+                .any(|text| fault.message.contains(text))
+        {
+            fault.advice = Some(NEEDS_PERMISSION.to_owned());
         }
-    });
-    faults.collect()
+        fault
+    };
+    complaints(status).into_iter().map(fault).collect()
 }
 
-/// An apply reports only some of an object's unknown fields; a create reports all.
-pub(super) fn names_unknown_field(error: &Error) -> bool {
-    error
+/// One thing that the server has against an object.
+#[derive(Clone)]
+pub(super) struct Complaint {
+    /// Empty if it names none.
+    pub(super) field: String,
+    pub(super) message: String,
+}
+
+impl Complaint {
+    fn new(field: &str, message: impl Into<String>) -> Self {
+        Self {
+            field: field.to_owned(),
+            message: message.into(),
+        }
+    }
+
+    fn unknown(field: &str) -> Self {
+        Self::new(
+            field,
+            format!("unknown field \"{}\"", field.replace('"', "")),
+        )
+    }
+
+    pub(super) fn fault(self, id: &ObjectId, source: &Source, class: FaultClass) -> Fault {
+        let message = tidy(&self.message, kinds::is_secret(&id.kind));
+        let source = if self.field.is_empty() {
+            source.clone()
+        } else {
+            source.at_field(&self.field)
+        };
+        Fault {
+            advice: advice(&message).map(str::to_owned),
+            ..Fault::new(class, message).about(id, Some(source))
+        }
+    }
+}
+
+/// The complaints of a refusal that is about the schema: unknown fields and wrong types.
+pub(super) fn misfits(error: &Error) -> Vec<Complaint> {
+    let status = error
         .status()
-        .is_some_and(|status| status.message.contains(UNKNOWN_FIELD))
+        .filter(|status| status.message.contains(NOT_TYPED) || lists_unknown_fields(error));
+    status.map(complaints).unwrap_or_default()
 }
 
 pub(super) fn lists_unknown_fields(error: &Error) -> bool {
@@ -53,26 +90,24 @@ pub(super) fn lists_unknown_fields(error: &Error) -> bool {
         .is_some_and(|status| status.message.contains("strict decoding error"))
 }
 
-/// Each field at fault, or an empty one, with its message.
-fn complaints(status: &Status) -> Vec<(String, String)> {
+pub(super) fn complaints(status: &Status) -> Vec<Complaint> {
     static STRICT: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"unknown field "([^"]+)""#).ok());
     static GO_FIELD: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)").ok()
     });
 
-    let unknown = |field: &str| (field.to_owned(), format!("unknown field \"{field}\""));
     let message = status.message.as_str();
     let strict: Vec<_> = STRICT
         .iter()
         .flat_map(|pattern| pattern.captures_iter(message))
-        .map(|found| unknown(&found[1]))
+        .map(|found| Complaint::unknown(&found[1]))
         .collect();
     if !strict.is_empty() {
         return strict;
     }
     if let Some((_, errors)) = message
-        .split_once("failed to create typed patch object")
+        .split_once(NOT_TYPED)
         .and_then(|(_, rest)| rest.split_once("): "))
     {
         let lines = errors
@@ -80,9 +115,9 @@ fn complaints(status: &Status) -> Vec<(String, String)> {
             .map(str::trim)
             .filter(|line| *line != "errors:");
         let complaint = |line: &str| match line.trim_start_matches('.').split_once(": ") {
-            Some((field, UNKNOWN_FIELD)) => unknown(field),
-            Some((field, rest)) => (field.to_owned(), format!("{field}: {rest}")),
-            None => (String::new(), line.to_owned()),
+            Some((field, UNKNOWN_FIELD)) => Complaint::unknown(field),
+            Some((field, rest)) => Complaint::new(field, format!("{field}: {rest}")),
+            None => Complaint::new("", line),
         };
         return lines.map(complaint).collect();
     }
@@ -90,8 +125,8 @@ fn complaints(status: &Status) -> Vec<(String, String)> {
         .as_ref()
         .and_then(|pattern| pattern.captures(message))
     {
-        return vec![(
-            found[2].to_owned(),
+        return vec![Complaint::new(
+            &found[2],
             format!("{}: expected {}, got {}", &found[2], &found[3], &found[1]),
         )];
     }
@@ -100,10 +135,10 @@ fn complaints(status: &Status) -> Vec<(String, String)> {
         .iter()
         .filter(|(field, _)| status.code == 422 && !field.is_empty() && field != "<nil>");
     let by_field: Vec<_> = by_field
-        .map(|(field, cause)| (field.clone(), format!("{field}: {cause}")))
+        .map(|(field, cause)| Complaint::new(field, format!("{field}: {cause}")))
         .collect();
     if by_field.is_empty() {
-        vec![(String::new(), message.to_owned())]
+        vec![Complaint::new("", message)]
     } else {
         by_field
     }
@@ -147,7 +182,7 @@ fn tidy(message: &str, secret: bool) -> String {
     }
 }
 
-fn advice(status: &Status, message: &str) -> Option<&'static str> {
+fn advice(message: &str) -> Option<&'static str> {
     let says = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
     if message.starts_with("unknown field") {
         Some("Check its spelling and indentation.")
@@ -165,12 +200,16 @@ fn advice(status: &Status, message: &str) -> Option<&'static str> {
         Some(
             "Put the value in quotes: unquoted numbers and yes, no, on, off, true and false are not strings.",
         )
-    } else if says(&["expected numeric", "expected boolean", "expected int"]) {
-        Some("Write the value without quotes.")
+    } else if says(&["expected numeric", "expected int"]) {
+        Some("Write a number, without quotes.")
+    } else if says(&["expected boolean", "expected bool,"]) {
+        Some("Write true or false, without quotes.")
+    } else if says(&["expected list", "expected map"]) {
+        Some(
+            "Check the indentation: the items of a list start with `- `, and the entries of a map do not.",
+        )
     } else if says(&["duplicate entries for key"]) {
         Some("Remove one of the entries.")
-    } else if status.code == 403 && says(&[" cannot ", "not currently held"]) {
-        Some(NEEDS_PERMISSION)
     } else {
         None
     }

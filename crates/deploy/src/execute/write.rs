@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{PARALLEL_WRITES, faults_of, is_general};
 use crate::object::{self, Object};
-use crate::plan::{Step, ownership};
+use crate::plan::{Step, ownership, strategy};
 use crate::set::Method;
 use crate::site::Site;
 use crate::{Action, Fault, FaultClass, WriteState, release};
@@ -89,7 +89,7 @@ async fn write(site: &Site, step: &mut Step) -> Result<(), Error> {
                 .as_deref()
                 .filter(|_| step.action != Action::Recreate)
             {
-                step.takeover.fields = ownership::taken(before, &reply.object);
+                step.takeover.fields = step.fields_taken(before, &reply.object);
             }
             pass_on_warnings(site, step, reply.warnings);
             (step.live, step.write) = (Some(Arc::new(reply.object)), WriteState::Written);
@@ -122,7 +122,19 @@ pub(super) fn pass_on_warnings(site: &Site, step: &Step, warnings: Vec<String>) 
 async fn apply(site: &Site, step: &Step) -> Result<Reply, Error> {
     let (at, body) = (address(site, step), step.body());
     if let Some(live) = &step.live {
-        adopt(site, step, live).await?;
+        let switched = match strategy::switch(&step.object, live) {
+            Some(field) => {
+                let patch = strategy::patch(&step.object, field);
+                Some(
+                    site.client
+                        .merge_patch(at, &patch, FIELD_MANAGER, Shape::Metadata)
+                        .await?
+                        .object,
+                )
+            }
+            None => None,
+        };
+        adopt(site, step, switched.as_ref().unwrap_or(live)).await?;
     }
     let reply = site
         .client

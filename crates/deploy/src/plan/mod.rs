@@ -7,6 +7,7 @@ pub(crate) mod ownership;
 pub(crate) mod simulation;
 mod stage;
 mod step;
+pub(crate) mod strategy;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -58,7 +59,14 @@ impl Planner<'_> {
                 .map(|index| reusable.remove(index).name.clone())
                 .unwrap_or_else(|| {
                     let prefix: String = object.id.name.chars().take(LONGEST_PREFIX).collect();
-                    prefix + &digest::random_text(NAME_ALPHABET, NAME_SUFFIX)
+                    // What will not be written gets the same name each time, and so makes no new revision.
+                    match self.earlier_run(object).filter(|_| again) {
+                        Some(_) => prefix
+                            .chars()
+                            .chain(object.content.chars().take(NAME_SUFFIX))
+                            .collect(),
+                        None => prefix + &digest::random_text(NAME_ALPHABET, NAME_SUFFIX),
+                    }
                 });
             object.give_name(name);
         }
@@ -160,16 +168,26 @@ impl Planner<'_> {
             let is_forced = step.object.method == Method::ReplaceForce && self.runs_afresh(content);
             return !needs_repair && !is_forced;
         }
-        if (step.live.is_some() && !self.replaying) || (made_afresh && self.runs_afresh(content)) {
+        // A write that leaves the object in place starts no run.
+        let stays =
+            step.live.is_some() && !self.replaying && step.object.method != Method::ReplaceForce;
+        if stays || (made_afresh && self.runs_afresh(content)) {
             return false;
         }
-        // Nothing cleans up a bare pod but a person, who deletes an unfinished one to have it run again.
-        step.earlier_run = self.record.run_state(content).filter(|state| match state {
-            RunState::Passed => true,
-            RunState::Started => !is_pod,
-            RunState::Failed => false,
-        });
+        step.earlier_run = self.earlier_run(&step.object);
         step.earlier_run.is_some()
+    }
+
+    /// The run of this content that makes another needless.
+    fn earlier_run(&self, object: &Declared) -> Option<RunState> {
+        self.record
+            .run_state(&object.content)
+            .filter(|state| match state {
+                RunState::Passed => true,
+                // Nothing cleans up a bare pod but a person, who deletes an unfinished one to have it run again.
+                RunState::Started => !kinds::is_pod(&object.id.kind),
+                RunState::Failed => false,
+            })
     }
 
     /// Whether an unchanged `generateName` or `replace-force` object is made anew.

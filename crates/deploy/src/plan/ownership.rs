@@ -6,6 +6,7 @@
 use moorline_api::FIELD_MANAGER;
 use serde_json::{Map, Value, json};
 
+use super::last_applied;
 use crate::digest;
 use crate::object::{self, Object};
 
@@ -110,9 +111,16 @@ pub(crate) fn others_fields(live: &Value) -> Value {
 }
 
 /// The other managers that own fewer fields after a write than before, with those fields.
-pub(crate) fn taken(before: &Value, after: &Value) -> Vec<(String, Vec<String>)> {
+pub(crate) fn taken(
+    before: &Value,
+    after: &Value,
+    from_predecessors: bool,
+) -> Vec<(String, Vec<String>)> {
+    let is_other =
+        |entry: &Value| !is_ours(entry) || (from_predecessors && entry["manager"] != FIELD_MANAGER);
+    let annotation = super::diff::field_path("metadata.annotations", last_applied::ANNOTATION);
     let losses = entries(before)
-        .filter(|entry| !is_ours(entry) && entry["subresource"] != "status")
+        .filter(|entry| is_other(entry) && entry["subresource"] != "status")
         .filter_map(|entry| {
             let same = |other: &&Value| {
                 ["manager", "operation", "subresource"]
@@ -124,6 +132,7 @@ pub(crate) fn taken(before: &Value, after: &Value) -> Vec<(String, Vec<String>)>
                 .map_or(&Value::Null, |other| &other["fieldsV1"]);
             let mut lost = Vec::new();
             missing(&entry["fieldsV1"], remaining, "", &mut lost);
+            lost.retain(|path| *path != annotation);
             (!lost.is_empty()).then(|| (entry["manager"].text().to_owned(), lost))
         });
     losses.collect()
@@ -163,7 +172,13 @@ fn is_our_apply(entry: &Value) -> bool {
 fn is_predecessor(entry: &Value) -> bool {
     entry["operation"] == "Update"
         && entry["subresource"].is_null()
-        && PREDECESSORS.contains(&entry["manager"].text())
+        && (PREDECESSORS.contains(&entry["manager"].text()) || wrote_last_applied(entry))
+}
+
+/// A client-side apply under another name, such as `kubectl create --save-config` or an old kubectl's.
+fn wrote_last_applied(entry: &Value) -> bool {
+    let annotations = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
+    annotations[format!("f:{}", last_applied::ANNOTATION)].is_object()
 }
 
 fn unite(set: &mut Value, other: &Value) {
@@ -262,12 +277,12 @@ mod tests {
         let before = object(&[("kubectl-set", "Update", image)]);
         let after = object(&[("kubectl-set", "Update", json!({"f:spec": {"f:paused": {}}}))]);
         assert_eq!(
-            taken(&before, &after),
+            taken(&before, &after, false),
             [(
                 "kubectl-set".into(),
                 vec!["spec.containers[name=web].image".into()]
             )]
         );
-        assert_eq!(taken(&before, &before), []);
+        assert_eq!(taken(&before, &before, false), []);
     }
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use moorline_verdict::{ObjectId, Subject, Write};
 use serde_json::Value;
 
-use super::{Stage, last_applied, ownership};
+use super::{Stage, diff, last_applied, ownership};
 use crate::object::{self, Object};
 use crate::record::{Holding, RunState};
 use crate::set::{Declared, Method};
-use crate::{Action, ObjectReport, Takeover, WriteState, digest, kinds, release};
+use crate::{Action, FieldChange, ObjectReport, Takeover, WriteState, digest, kinds, release};
 
 pub(crate) struct Step {
     pub(crate) object: Declared,
@@ -93,12 +93,42 @@ impl Step {
 
     /// Equal proofs mean that the same thing was sent and that nobody has changed any of it since.
     pub(crate) fn proof(&self, live: &Value) -> String {
+        self.proof_under(live, self.keeps_replicas, self.annotated)
+    }
+
+    /// Whether the object is as the release last wrote it, under whichever settings that was.
+    pub(crate) fn is_intact(&self) -> bool {
+        let settings = [(false, false), (false, true), (true, false), (true, true)];
+        self.held().is_some_and(|(holding, live)| {
+            let mut proofs = settings.into_iter().map(|(keeps_replicas, annotated)| {
+                self.proof_under(live, keeps_replicas, annotated)
+            });
+            proofs.any(|proof| holding.proof == Some(proof))
+        })
+    }
+
+    fn proof_under(&self, live: &Value, keeps_replicas: bool, annotated: bool) -> String {
         digest::of(&(
             &self.object.content,
-            self.keeps_replicas,
-            self.annotated,
+            keeps_replicas,
+            annotated,
             ownership::fingerprint(live),
         ))
+    }
+
+    /// On a takeover the label is bookkeeping, but to an object of the release its loss is a change.
+    pub(crate) fn lost_label(&self) -> Option<FieldChange> {
+        let (_, live) = self.held()?;
+        release::labelled(live).is_none().then(|| FieldChange {
+            path: diff::field_path("metadata.labels", release::LABEL),
+            before: None,
+            after: Some(self.label.as_str().into()),
+        })
+    }
+
+    /// On a takeover kubectl's fields come with the object; later, they are someone's edit.
+    pub(crate) fn fields_taken(&self, before: &Value, after: &Value) -> Vec<(String, Vec<String>)> {
+        ownership::taken(before, after, self.held().is_some())
     }
 
     /// The live object, if it is the one that the release holds.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use moorline_api::{Error, Resource, Shape};
+use moorline_api::{Deletion, Error, Resource, Shape};
 use moorline_verdict::{GroupKind, ObjectId};
 use serde_json::Value;
 
@@ -48,6 +48,8 @@ pub(crate) struct Decision {
     pub(crate) released: Vec<ObjectId>,
     /// Those of the kept that could not be read, and may be pruned once they can.
     unread: Vec<Candidate>,
+    /// Of the kinds that were read.
+    plurals: BTreeMap<GroupKind, String>,
 }
 
 /// When the decision is made.
@@ -149,6 +151,10 @@ pub(crate) async fn decide(
                     continue;
                 }
             };
+            decision
+                .plurals
+                .entry(id.kind.clone())
+                .or_insert_with(|| read.resource.plural.clone());
             let label = site.release.label(id.namespace.is_some());
             let facts = Facts {
                 settings,
@@ -167,6 +173,7 @@ pub(crate) async fn decide(
             }
         }
     }
+    usage::spare_definitions(&mut decision, steps);
     if moment != Moment::Sizing && settings.prune_when == PruneWhen::Verified {
         usage::spare_what_is_used(site, &mut decision, steps, moment).await;
     }
@@ -197,7 +204,8 @@ pub(crate) async fn execute(
     while let Some((doomed, result)) = results.next().await {
         let id = doomed.candidate.id.clone();
         match result {
-            Ok(()) => {
+            Ok(Deletion::NameTaken) => decision.released.push(id),
+            Ok(Deletion::Done) => {
                 let resource = format!("{}/{}", id.kind.to_string().to_lowercase(), id.name);
                 site.session.emit(Event::Pruned {
                     id: id.clone(),

@@ -90,6 +90,43 @@ pub(super) async fn spare_what_is_used(
     });
 }
 
+/// Deleting a CRD deletes all objects of its kind, whatever safeguard keeps them.
+pub(super) fn spare_definitions(decision: &mut Decision, steps: &[Step]) {
+    let declared = steps
+        .iter()
+        .map(|step| (step.id(), step.object.resource().plural.as_str()));
+    let kept = decision.kept.iter().map(|kept| &kept.id);
+    let kept = kept.map(|id| {
+        (
+            id,
+            decision.plurals.get(&id.kind).map_or("", String::as_str),
+        )
+    });
+    let users: BTreeMap<(String, String), String> = declared
+        .chain(kept)
+        .filter(|(id, _)| kinds::is_custom(&id.kind.group))
+        .map(|(id, plural)| ((plural.to_owned(), id.kind.group.clone()), id.to_string()))
+        .collect();
+    decision.doomed.retain(|doomed| {
+        let id = &doomed.candidate.id;
+        let user = id
+            .name
+            .split_once('.')
+            .filter(|_| kinds::is_crd(&id.kind))
+            .and_then(|(plural, group)| {
+                // An object that could not be read has no known plural, and keeps its whole group.
+                [plural, ""]
+                    .iter()
+                    .find_map(|plural| users.get(&((*plural).to_owned(), group.to_owned())))
+            });
+        decision.kept.extend(user.map(|user| Kept {
+            id: id.clone(),
+            reason: KeepReason::InUse(user.clone()),
+        }));
+        user.is_none()
+    });
+}
+
 async fn pods_users(site: &Site, leaving: &BTreeSet<&str>) -> Result<Users, Error> {
     let list = |kind: &'static str, shape: Shape| async move {
         match site

@@ -9,7 +9,7 @@ use moorline_verdict::{GroupKind, ObjectId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use store::Store;
+pub(crate) use store::{SECRET_TYPE, Store};
 
 use crate::object::Object;
 use crate::{RunOutcome, release};
@@ -88,6 +88,9 @@ pub(crate) struct Revision {
     pub(crate) content: String,
     pub(crate) objects: usize,
     pub(crate) rollback_to: Option<u64>,
+    /// Whether the release held more than this set, which was not to be pruned.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) partial: bool,
     pub(crate) manifests: Blob,
 }
 
@@ -195,6 +198,7 @@ mod tests {
             content: number.to_string(),
             objects: 1,
             rollback_to: None,
+            partial: false,
             manifests: Blob {
                 name: String::new(),
                 parts: 1,

@@ -38,7 +38,7 @@ pub(crate) struct Packed {
     bytes: Vec<u8>,
 }
 
-const SECRET_TYPE: &str = "moorline.dev/release";
+pub(crate) const SECRET_TYPE: &str = "moorline.dev/release";
 /// Not the release label, which would put records among the release's own Secrets.
 const RECORD_LABEL: &str = "moorline.dev/record";
 /// A Secret holds 1 MiB.
@@ -187,7 +187,7 @@ impl Store {
             let at = self.secrets.at(site.namespace(), &name);
             match site.client.get(at, Shape::Metadata).await? {
                 Some(part) if part.labels()[RECORD_LABEL] == site.release.name.as_str() => {
-                    site.client.delete(at, part.uid()).await
+                    site.client.delete(at, part.uid()).await.map(drop)
                 }
                 _ => Ok(()),
             }

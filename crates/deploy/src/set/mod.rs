@@ -19,7 +19,7 @@ pub(crate) use ejson::{KEYS_SECRET, decrypt};
 use crate::object::{self, Object};
 use crate::release::selector_text;
 use crate::site::Site;
-use crate::{Fault, FaultClass, Session, Settings, digest, kinds};
+use crate::{Fault, FaultClass, Session, Settings, digest, kinds, record};
 use resolve::Served;
 
 /// One object of the set.
@@ -73,6 +73,13 @@ pub(crate) async fn declare(
         };
         id.namespace.take_if(|_| !served.resource.namespaced);
         if origin == Origin::Files {
+            if kinds::is_secret(&id.kind) && body["type"] == record::SECRET_TYPE {
+                let message = format!(
+                    "{id} is a release's record, as in an export of all Secrets, and is left out"
+                );
+                site.session.warn_about(Some(source.to_string()), message);
+                continue;
+            }
             if let Some(fault) = wrong_scope(site, settings, &served.resource) {
                 faults.push(fault.about(&id, Some(source)));
                 continue;

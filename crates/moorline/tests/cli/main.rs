@@ -16,5 +16,6 @@ mod faults;
 mod krane;
 mod output;
 mod render;
+mod sets;
 mod statsd;
 mod verdicts;

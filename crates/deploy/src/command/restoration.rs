@@ -1,0 +1,116 @@
+//! What going back to a stored revision deploys, and what it may prune.
+
+use std::collections::BTreeSet;
+
+use moorline_manifest::{Document, Source};
+use moorline_verdict::{GroupKind, ObjectId};
+use serde_json::Value;
+
+use super::supervisor::Stop;
+use crate::object::Object;
+use crate::record::{Revision, Store};
+use crate::set::{self, Declared, Origin};
+use crate::site::Site;
+use crate::{Fault, Settings, kinds};
+
+pub(super) struct Restoration {
+    pub(super) objects: Vec<Declared>,
+    /// `None` if all that is not among the objects may be pruned.
+    prunable: Option<BTreeSet<Key>>,
+}
+
+type Key = (GroupKind, String);
+
+impl Restoration {
+    /// A partial revision left the rest of the release as earlier ones had made it. What the latest
+    /// revision has of that rest goes back to their manifests, and only what none of them had is pruned.
+    pub(super) async fn of(
+        site: &Site,
+        settings: &Settings,
+        store: &Store,
+        target: &Revision,
+    ) -> Result<Self, Stop> {
+        let revisions = &store.record().revisions;
+        // Reading them also has the Secret values of what is being undone masked.
+        let undone = match revisions.last() {
+            Some(latest) => documents(site, store, latest).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let mut restored = documents(site, store, target).await?;
+        let mut added: BTreeSet<Key> = undone.iter().map(|document| key(&document.body)).collect();
+        restored
+            .iter()
+            .for_each(|document| drop(added.remove(&key(&document.body))));
+
+        let mut earlier = revisions
+            .iter()
+            .rev()
+            .filter(|revision| revision.number < target.number && revision.succeeded());
+        let mut is_partial = target.partial;
+        while is_partial && !added.is_empty() {
+            let Some(revision) = earlier.next() else {
+                site.session.warn(format!(
+                    "Revision {} was only a part of the release, and the history has no whole one before it. The rest is neither restored nor pruned.",
+                    target.number
+                ));
+                added.clear();
+                break;
+            };
+            let rest = documents(site, store, revision).await?.into_iter();
+            restored.extend(rest.filter(|document| {
+                !kinds::runs_once(&GroupKind::of(&document.body))
+                    && added.remove(&key(&document.body))
+            }));
+            is_partial = revision.partial;
+        }
+        Ok(Self {
+            objects: declared(site, settings, restored).await?,
+            prunable: target.partial.then_some(added),
+        })
+    }
+
+    pub(super) fn may_prune(&self, id: &ObjectId) -> bool {
+        self.prunable
+            .as_ref()
+            .is_none_or(|prunable| prunable.contains(&(id.kind.clone(), id.name.clone())))
+    }
+}
+
+pub(super) async fn stored_set(
+    site: &Site,
+    settings: &Settings,
+    store: &Store,
+    revision: &Revision,
+) -> Result<Vec<Declared>, Stop> {
+    declared(site, settings, documents(site, store, revision).await?).await
+}
+
+async fn documents(
+    site: &Site,
+    store: &Store,
+    revision: &Revision,
+) -> Result<Vec<Document>, Fault> {
+    let source = Source::named(&format!("revision {}", revision.number));
+    let manifests = store.manifests(site, revision).await?.into_iter();
+    let documents: Vec<_> = manifests
+        .map(|body| Document {
+            body,
+            source: source.clone(),
+        })
+        .collect();
+    set::learn_secrets(&site.session, &documents, site.namespace());
+    Ok(documents)
+}
+
+async fn declared(
+    site: &Site,
+    settings: &Settings,
+    documents: Vec<Document>,
+) -> Result<Vec<Declared>, Stop> {
+    let (objects, faults) = set::declare(site, settings, documents, Origin::Record).await;
+    Stop::unless_empty(faults).map(|()| objects)
+}
+
+fn key(manifest: &Value) -> Key {
+    (GroupKind::of(manifest), manifest.name().to_owned())
+}
