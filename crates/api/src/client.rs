@@ -12,10 +12,10 @@ use kube::client::Body;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::credentials::{self, Credentials};
 use crate::lease::Gate;
+use crate::link::{Link, Links};
 use crate::retry::{self, Situation};
-use crate::{Connection, Error, Status, transport};
+use crate::{Connection, Error, Status, credentials, transport};
 
 /// A handle on one API server. Clones share connections and limits.
 #[derive(Clone)]
@@ -51,16 +51,10 @@ pub(crate) struct Request {
 pub(crate) const JSON: &str = "application/json";
 
 struct Shared {
-    config: kube::Config,
-    link: tokio::sync::Mutex<Option<Arc<Link>>>,
+    links: Links,
     slots: Semaphore,
     state: Mutex<State>,
     listener: Box<dyn Fn(Attempt) + Send + Sync>,
-}
-
-struct Link {
-    http: kube::Client,
-    credentials: Credentials,
 }
 
 #[derive(Default)]
@@ -71,7 +65,6 @@ struct State {
     /// Set by a 429: all requests back off, not only the refused one.
     paused_until: Option<Instant>,
     last_outage: Option<Instant>,
-    secrets: Vec<String>,
 }
 
 const CONCURRENT_REQUESTS: usize = 32;
@@ -83,16 +76,16 @@ const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(6);
 const LARGEST_REPLY: usize = 1 << 30;
 
 impl Client {
-    pub fn new(connection: Connection, listener: impl Fn(Attempt) + Send + Sync + 'static) -> Self {
-        let secrets = credentials::header_secrets(&connection.config.auth_info);
+    /// `say` gets what a credential plugin has to tell the user.
+    pub fn new(
+        connection: Connection,
+        listener: impl Fn(Attempt) + Send + Sync + 'static,
+        say: impl Fn(String) + Send + Sync + 'static,
+    ) -> Self {
         let shared = Shared {
-            config: connection.config,
-            link: tokio::sync::Mutex::new(None),
+            links: Links::new(connection.config, Box::new(say)),
             slots: Semaphore::new(CONCURRENT_REQUESTS),
-            state: Mutex::new(State {
-                secrets,
-                ..State::default()
-            }),
+            state: Mutex::default(),
             listener: Box::new(listener),
         };
         Self {
@@ -147,11 +140,7 @@ impl Client {
     }
 
     pub(crate) fn mask_credentials(&self, text: &str) -> String {
-        let state = self.state();
-        let secrets = state.secrets.iter().filter(|secret| !secret.is_empty());
-        secrets.fold(text.to_owned(), |text, secret| {
-            text.replace(secret, "(hidden)")
-        })
+        self.shared.links.mask(text)
     }
 
     async fn with_retries<T, F>(
@@ -163,12 +152,12 @@ impl Client {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let mut started = None;
+        let (mut started, mut erring_since) = (None, None);
         let (mut number, mut repeated, mut renewals) = (0, false, 0);
         loop {
             number += 1;
             let slot = self.wait_for_turn().await;
-            let link = self.link().await?;
+            let link = self.shared.links.get().await?;
             if let Some(gate) = self.gate.as_ref().filter(|_| request.changes_state()) {
                 gate.pass().await?;
             }
@@ -184,10 +173,11 @@ impl Client {
                 }
                 retry_after = seconds(response.headers(), header::RETRY_AFTER);
                 let reply = read_body(response).await?;
-                let text = self.mask_credentials(&String::from_utf8_lossy(reply.body()));
+                let text = String::from_utf8_lossy(reply.body());
+                let mask = |text: &str| self.mask_credentials(text);
                 Err(Status {
                     repeated,
-                    ..Status::parse(reply.status().as_u16(), &text)
+                    ..Status::parse(reply.status().as_u16(), &text, mask)
                 }
                 .into())
             };
@@ -215,17 +205,28 @@ impl Client {
             };
             if error.code() == Some(401)
                 && renewals < 2
-                && credentials::renewable(&self.shared.config.auth_info)
+                && credentials::renewable(&self.shared.links.config.auth_info)
             {
                 renewals += 1;
-                self.renew(Some(&link)).await?;
+                self.shared.links.renew(Some(&link)).await?;
                 continue;
             }
             repeated |= error.code().is_none_or(|code| code >= 500);
-            let Some(wait) = self.note_failure(&error, number, started.elapsed(), retry_after)
-            else {
+            erring_since = (error.code() == Some(500)).then(|| erring_since.unwrap_or(began));
+            let situation = Situation {
+                failures: number,
+                elapsed: started.elapsed(),
+                erring_for: erring_since.map_or(Duration::ZERO, |since| since.elapsed()),
+                retry_after,
+                ..self.note_failure(&error)
+            };
+            let Some(wait) = retry::delay(&error, &situation) else {
                 return Err(error);
             };
+            if error.code() == Some(429) {
+                let mut state = self.state();
+                state.paused_until = state.paused_until.max(Some(Instant::now() + wait));
+            }
             tokio::time::sleep(retry::jitter(wait)).await;
         }
     }
@@ -251,32 +252,20 @@ impl Client {
         limit.min(self.patience)
     }
 
-    fn note_failure(
-        &self,
-        error: &Error,
-        failures: u32,
-        elapsed: Duration,
-        retry_after: Option<Duration>,
-    ) -> Option<Duration> {
+    /// Gives the part of the situation that all requests share.
+    fn note_failure(&self, error: &Error) -> Situation {
         let mut state = self.state();
         if matches!(error, Error::Connection(_)) {
             state.last_outage = Some(Instant::now());
         }
-        let situation = Situation {
-            failures,
-            elapsed,
+        Situation {
             patience: self.patience,
             server_has_answered: state.server_has_answered,
             settling: state
                 .last_outage
                 .is_some_and(|at| at.elapsed() < retry::SETTLING_TIME),
-            retry_after,
-        };
-        let wait = retry::delay(error, &situation)?;
-        if error.code() == Some(429) {
-            state.paused_until = state.paused_until.max(Some(Instant::now() + wait));
+            ..Situation::default()
         }
-        Some(wait)
     }
 
     async fn exchange(
@@ -293,7 +282,7 @@ impl Client {
                 header::USER_AGENT,
                 concat!("moorline/", env!("CARGO_PKG_VERSION")),
             );
-        if compress && !self.shared.config.disable_compression {
+        if compress && !self.shared.links.config.disable_compression {
             builder = builder.header(header::ACCEPT_ENCODING, "gzip");
         }
         if let Some(token) = &link.credentials.token {
@@ -332,7 +321,9 @@ impl Client {
         let from_provider =
             matches!(error, kube::Error::Service(cause) if cause.is::<kube::client::AuthError>());
         if from_provider || matches!(error, kube::Error::Auth(_)) {
-            return Error::Credentials(transport::describe_provider(&self.shared.config.auth_info));
+            return Error::Credentials(transport::describe_provider(
+                &self.shared.links.config.auth_info,
+            ));
         }
         let cause =
             self.mask_credentials(&causes.last().map(ToString::to_string).unwrap_or_default());
@@ -356,38 +347,6 @@ impl Client {
         if date > estimate {
             state.clock = date.map(|date| (Instant::now(), date));
         }
-    }
-
-    async fn link(&self) -> Result<Arc<Link>, Error> {
-        let link = self.shared.link.lock().await.clone();
-        match link {
-            Some(link) if !link.credentials.is_due() => Ok(link),
-            stale => self.renew(stale.as_ref()).await,
-        }
-    }
-
-    /// Replaces `stale`, unless another request has already done so.
-    async fn renew(&self, stale: Option<&Arc<Link>>) -> Result<Arc<Link>, Error> {
-        let mut current = self.shared.link.lock().await;
-        if let Some(link) = current
-            .as_ref()
-            .filter(|link| stale.is_none_or(|stale| !Arc::ptr_eq(link, stale)))
-        {
-            return Ok(link.clone());
-        }
-        let credentials = Credentials::obtain(&self.shared.config.auth_info).await?;
-        let http = match stale {
-            Some(stale) if stale.credentials.identity == credentials.identity => stale.http.clone(),
-            _ => transport::build(&self.shared.config, credentials.identity.as_deref())?,
-        };
-        let secrets = &mut self.state().secrets;
-        secrets.extend(
-            credentials
-                .token
-                .clone()
-                .filter(|token| !secrets.contains(token)),
-        );
-        Ok(current.insert(Arc::new(Link { http, credentials })).clone())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

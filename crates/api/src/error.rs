@@ -64,14 +64,14 @@ impl Error {
 }
 
 impl Status {
-    pub(crate) fn parse(code: u16, body: &str) -> Self {
+    pub(crate) fn parse(code: u16, body: &str, mask: impl Fn(&str) -> String) -> Self {
         match serde_json::from_str::<Value>(body) {
             Ok(status) if status["kind"] == "Status" => Self {
                 code,
-                ..Self::from_object(&status)
+                ..Self::from_object(&status, mask)
             },
             _ => {
-                let text: String = body.trim().chars().take(200).collect();
+                let text: String = mask(body.trim()).chars().take(200).collect();
                 let message = format!("the server answered HTTP {code} {text}")
                     .trim_end()
                     .to_owned();
@@ -84,8 +84,9 @@ impl Status {
         }
     }
 
-    pub(crate) fn from_object(status: &Value) -> Self {
+    pub(crate) fn from_object(status: &Value, mask: impl Fn(&str) -> String) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let message = |value: &Value| mask(value["message"].as_str().unwrap_or_default());
         let details = &status["details"];
         let causes = details["causes"].as_array().into_iter().flatten();
         Self {
@@ -94,10 +95,10 @@ impl Status {
                 .and_then(|code| code.try_into().ok())
                 .unwrap_or(500),
             reason: text(&status["reason"]),
-            message: text(&status["message"]),
+            message: message(status),
             about: details["name"].as_str().map(|_| text(&details["kind"])),
             causes: causes
-                .map(|cause| (text(&cause["field"]), text(&cause["message"])))
+                .map(|cause| (text(&cause["field"]), message(cause)))
                 .collect(),
             repeated: false,
         }

@@ -1,10 +1,11 @@
 //! Finds the cluster and the user that a context names, by kubectl's rules.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
+
+use crate::context;
 
 /// A context, resolved. It holds credentials, so it has no `Debug`.
 pub struct Connection {
@@ -52,7 +53,7 @@ impl Connection {
                     .iter()
                     .any(|known| known.name == context) =>
             {
-                Self::for_context(kubeconfig, context)
+                Self::for_context(&kubeconfig, context)
             }
             Some(context) => Err(ConfigError::UnknownContext {
                 context,
@@ -65,14 +66,10 @@ impl Connection {
         }
     }
 
-    /// The server's host and port, without any credentials that its URL holds.
+    /// The server's host and port.
     pub fn server(&self) -> String {
-        let authority = self
-            .config
-            .cluster_url
-            .authority()
-            .map_or("", |authority| authority.as_str());
-        authority.rsplit('@').next().unwrap_or_default().to_owned()
+        let authority = self.config.cluster_url.authority();
+        authority.map(ToString::to_string).unwrap_or_default()
     }
 
     fn in_cluster() -> Result<Self, ConfigError> {
@@ -86,42 +83,11 @@ impl Connection {
         }
     }
 
-    fn for_context(mut kubeconfig: Kubeconfig, context: String) -> Result<Self, ConfigError> {
-        let bad = |cause: String| ConfigError::BadContext {
-            context: context.clone(),
-            cause,
-        };
-        let named = kubeconfig
-            .contexts
-            .iter()
-            .find(|known| known.name == context);
-        let cluster_name = named
-            .and_then(|named| named.context.as_ref())
-            .map(|context| &context.cluster);
-        let cluster = kubeconfig
-            .clusters
-            .iter()
-            .find(|cluster| Some(&cluster.name) == cluster_name);
-        let own_proxy = cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.clone());
-
-        kubeconfig.current_context = Some(context.clone());
-        let mut config = Config::try_from(kubeconfig).map_err(|error| bad(describe(&error)))?;
-        // As in kubectl, the cluster's own proxy is always used, and the environment's never for
-        // this machine.
-        if let Some(proxy) = own_proxy {
-            config.proxy_url = Some(
-                proxy
-                    .parse()
-                    .map_err(|_| bad("its proxy-url is not a URL".into()))?,
-            );
-        } else if config.cluster_url.host().is_some_and(is_loopback) {
-            config.proxy_url = None;
+    fn for_context(kubeconfig: &Kubeconfig, context: String) -> Result<Self, ConfigError> {
+        match context::resolve(kubeconfig, &context) {
+            Ok(config) => Ok(Self { context, config }),
+            Err(cause) => Err(ConfigError::BadContext { context, cause }),
         }
-        // Credentials are never sent in the clear.
-        if config.cluster_url.scheme_str() == Some("http") {
-            config.auth_info = kube::config::AuthInfo::default();
-        }
-        Ok(Self { context, config })
     }
 }
 
@@ -159,12 +125,14 @@ fn merge(merged: Kubeconfig, path: &Path) -> Result<Kubeconfig, ConfigError> {
         path: path.to_owned(),
         cause: describe(&error),
     };
-    let mut next = Kubeconfig::read_from(path).map_err(unusable)?;
+    // Paths in the file are joined to its folder, which a bare file name lacks.
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut next = Kubeconfig::read_from(absolute).map_err(unusable)?;
     tidy(&mut next);
     merged.merge(next).map_err(unusable)
 }
 
-/// kubectl reads an empty string as unset, and a server without a scheme as HTTPS.
+/// kubectl reads an empty string as unset, and lets base64 run over several lines.
 fn tidy(kubeconfig: &mut Kubeconfig) {
     let unset_if_empty =
         |field: &mut Option<String>| *field = field.take().filter(|text| !text.is_empty());
@@ -182,12 +150,8 @@ fn tidy(kubeconfig: &mut Kubeconfig) {
         cluster
             .certificate_authority
             .take_if(|path| Path::new(path).is_dir());
-        if let Some(server) = cluster
-            .server
-            .as_mut()
-            .filter(|server| !server.contains("://"))
-        {
-            server.insert_str(0, "https://");
+        if let Some(data) = &mut cluster.certificate_authority_data {
+            data.retain(|c| !c.is_whitespace());
         }
     }
     for user in kubeconfig
@@ -199,6 +163,7 @@ fn tidy(kubeconfig: &mut Kubeconfig) {
             &mut user.username,
             &mut user.client_certificate_data,
             &mut user.impersonate,
+            &mut user.impersonate_uid,
         ] {
             unset_if_empty(field);
         }
@@ -230,7 +195,6 @@ fn describe(error: &KubeconfigError) -> String {
             ),
             None => "it is not a valid kubeconfig".to_owned(),
         },
-        KubeconfigError::LoadClusterOfContext(name) => format!("its cluster {name} is not defined"),
         other => other.to_string(),
     }
 }
@@ -256,12 +220,4 @@ fn describe_contexts(kubeconfig: &Kubeconfig, paths: &[PathBuf]) -> String {
         ""
     };
     format!("name one of {}{more}", names.join(", "))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

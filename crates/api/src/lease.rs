@@ -4,7 +4,7 @@
 //! renewal is younger than [`SAFE_FOR`], and others wait for [`DURATION`], so the two never overlap.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -32,9 +32,13 @@ pub(crate) struct Gate(watch::Receiver<Tenure>);
 
 #[derive(Clone)]
 enum Tenure {
-    SafeUntil(Instant),
+    Renewed(Moment),
     LostTo(String),
 }
+
+/// By both clocks, since the monotonic one stands still while the machine sleeps.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
 
 struct Lease {
     client: Client,
@@ -76,7 +80,7 @@ impl Lock {
         let mut seen: Option<(Value, Instant)> = None;
         let mut free = Value::Null;
         loop {
-            let asked = Instant::now();
+            let asked = Moment::now();
             match lease.claim(&lease.client, &free).await {
                 Ok(()) => return Ok(Acquisition::Held(Self::keep(lease, asked))),
                 Err(error) if error.is_conflict() || (error.is_absent() && !free.is_null()) => {}
@@ -136,9 +140,9 @@ impl Lock {
         let _ = tokio::time::timeout(RENEWAL_PATIENCE, self.lease.vacate()).await;
     }
 
-    fn keep(lease: Lease, claimed: Instant) -> Self {
+    fn keep(lease: Lease, claimed: Moment) -> Self {
         let lease = Arc::new(lease);
-        let (tenure, gate) = watch::channel(Tenure::SafeUntil(claimed + SAFE_FOR));
+        let (tenure, gate) = watch::channel(Tenure::Renewed(claimed));
         Self {
             renewer: tokio::spawn(lease.clone().renew(tenure)),
             lease,
@@ -153,21 +157,30 @@ impl Drop for Lock {
     }
 }
 
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn age(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
 impl Gate {
     pub(crate) async fn pass(&self) -> Result<(), Error> {
         let mut tenure = self.0.clone();
-        let decided = tenure.wait_for(
-            |tenure| !matches!(tenure, Tenure::SafeUntil(until) if *until <= Instant::now()),
-        );
+        let decided = tenure
+            .wait_for(|tenure| !matches!(tenure, Tenure::Renewed(at) if at.age() >= SAFE_FOR));
         let tenure = tokio::time::timeout(retry::PATIENCE, decided)
             .await
             .ok()
             .and_then(|tenure| Some(tenure.ok()?.clone()));
         match tenure {
-            Some(Tenure::SafeUntil(_)) => Ok(()),
+            Some(Tenure::Renewed(_)) => Ok(()),
             Some(Tenure::LostTo(holder)) => Err(Error::LockLost(holder)),
             None => Err(Error::Connection(
-                "the release's lock cannot be renewed".into(),
+                "the release's lock cannot be renewed: the server is away, or this user may not update Leases".into(),
             )),
         }
     }
@@ -179,11 +192,11 @@ impl Lease {
         let mut wait = RENEW_EVERY;
         loop {
             tokio::time::sleep(wait).await;
-            let asked = Instant::now();
+            let asked = Moment::now();
             wait = RETRY_EVERY;
             match self.claim(&client, &self.stored()).await {
                 Ok(()) => {
-                    tenure.send_replace(Tenure::SafeUntil(asked + SAFE_FOR));
+                    tenure.send_replace(Tenure::Renewed(asked));
                     wait = RENEW_EVERY;
                 }
                 // The conflict may be with an attempt of ours whose answer was lost.

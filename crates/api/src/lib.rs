@@ -4,17 +4,21 @@
 //! could refuse it.
 
 mod client;
+mod context;
 mod credentials;
 mod discovery;
 mod error;
 mod kubeconfig;
 mod lease;
 mod lines;
+mod link;
 mod logs;
+mod plugin;
 mod read;
 mod resource;
 mod retry;
 mod transport;
+mod trust;
 mod watch;
 mod write;
 

@@ -9,7 +9,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 /// A server that has never answered is more likely a wrong address than a restart.
 const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(3);
 /// A 500 is often a verdict on the request, such as a webhook that is down, and not a passing fault.
-const INTERNAL_ERROR_PATIENCE: Duration = Duration::from_secs(12);
+const INTERNAL_ERROR_PATIENCE: Duration = Duration::from_secs(10);
 /// A restarted API server refuses requests until it has loaded the roles and resource types.
 pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(10);
 
@@ -17,11 +17,14 @@ const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub(crate) struct Situation {
     /// How many attempts have failed, this one included.
     pub(crate) failures: u32,
     /// Since the first attempt began.
     pub(crate) elapsed: Duration,
+    /// For how long every answer has been a 500.
+    pub(crate) erring_for: Duration,
     pub(crate) patience: Duration,
     pub(crate) server_has_answered: bool,
     /// Whether connections failed within the last [`SETTLING_TIME`].
@@ -38,9 +41,9 @@ pub(crate) fn delay(error: &Error, situation: &Situation) -> Option<Duration> {
             429 | 408 | 502..=504 => situation.patience,
             // How server-side apply reports an object that does not fit the schema.
             500 if status.message.contains("failed to create typed") => return None,
-            500 => INTERNAL_ERROR_PATIENCE,
-            401 | 403 if situation.settling => SETTLING_TIME,
-            404 if situation.settling && !error.is_absent() => SETTLING_TIME,
+            500 if situation.erring_for < INTERNAL_ERROR_PATIENCE => situation.patience,
+            401 | 403 if situation.settling => situation.patience,
+            404 if situation.settling && !error.is_absent() => situation.patience,
             _ => return None,
         },
         Error::Tls(_) | Error::Credentials(_) | Error::Reply(_) | Error::LockLost(_) => {
@@ -78,8 +81,7 @@ mod tests {
             elapsed: Duration::from_secs(seconds),
             patience: PATIENCE,
             server_has_answered: true,
-            settling: false,
-            retry_after: None,
+            ..Situation::default()
         }
     }
 
@@ -147,6 +149,16 @@ mod tests {
             )
             .is_some()
         );
+    }
+
+    #[test]
+    fn only_a_run_of_internal_errors_ends_the_retries_early() {
+        let erring_for = |seconds| Situation {
+            erring_for: Duration::from_secs(seconds),
+            ..after(40)
+        };
+        assert!(delay(&status(500, ""), &erring_for(1)).is_some());
+        assert!(delay(&status(500, ""), &erring_for(10)).is_none());
     }
 
     #[test]

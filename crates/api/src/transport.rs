@@ -21,7 +21,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tower::{BoxError, Service, ServiceBuilder};
 
-use crate::Error;
+use crate::{Error, trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub(crate) fn build(config: &Config, identity: Option<&[u8]>) -> Result<kube::Cl
     let Some(proxy) = config.proxy_url.clone() else {
         return over(tcp, config, identity);
     };
-    let login = proxy_login(&proxy);
+    let login = login_of(&proxy);
     match proxy.scheme_str() {
         Some("socks5" | "socks5h") => {
             let socks = SocksV5::new(proxy, tcp);
@@ -72,8 +72,9 @@ fn tunnel<C>(proxy: Uri, connector: C, login: Option<(String, String)>) -> Tunne
     }
 }
 
-fn proxy_login(proxy: &Uri) -> Option<(String, String)> {
-    let (login, _) = proxy.authority()?.as_str().rsplit_once('@')?;
+/// The user and password in a URL.
+pub(crate) fn login_of(url: &Uri) -> Option<(String, String)> {
+    let (login, _) = url.authority()?.as_str().rsplit_once('@')?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let decode = |text| {
         percent_encoding::percent_decode_str(text)
@@ -153,6 +154,9 @@ fn tls_config(config: &Config, identity: Option<&[u8]>) -> Result<rustls::Client
     let mut tls = anonymous
         .rustls_client_config()
         .map_err(|error| Error::Tls(error.to_string()))?;
+    if !config.accept_invalid_certs && config.root_cert_file.is_none() {
+        trust::accept_listed_servers(&mut tls, config.root_cert.as_deref().unwrap_or_default());
+    }
     if let Some(pem) = identity {
         let key = certified_key(pem, tls.crypto_provider()).ok_or_else(|| {
             Error::Credentials(

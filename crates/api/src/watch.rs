@@ -36,6 +36,7 @@ struct WatchEvent<'a> {
 /// The server ends each watch after this many seconds, so one that outlives it has stalled.
 const WATCH_SECONDS: u64 = 10;
 const STALL_MARGIN: Duration = Duration::from_secs(3);
+const SHORT_WATCHES_PER_LIST: u32 = 3;
 /// Between lists, for a user who may list but not watch.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -75,6 +76,10 @@ impl Client {
             } else {
                 0
             };
+            // Watches that are all cut at once tell nothing, yet look like quiet ones.
+            if failures >= SHORT_WATCHES_PER_LIST {
+                version.clear();
+            }
             if failures > 0 {
                 tokio::time::sleep(retry::jitter(retry::backoff(failures))).await;
             }
@@ -102,7 +107,8 @@ impl Client {
             let event: WatchEvent<'_> = parse(&line)?;
             let json = event.object.get();
             if event.kind == "ERROR" {
-                return Err(Status::from_object(&parse(json.as_bytes())?).into());
+                let mask = |text: &str| self.mask_credentials(text);
+                return Err(Status::from_object(&parse(json.as_bytes())?, mask).into());
             }
             let object = object_from(json.as_bytes(), &scope.resource, scope.shape)?;
             object["metadata"]["resourceVersion"]

@@ -43,10 +43,12 @@ impl Site {
             .map_err(|error| configuration(error.to_string()))?;
         let release = Release::of(target)?;
         let (context, server) = (connection.context.clone(), connection.server());
-        let events = session.clone();
-        let client = Client::new(connection, move |attempt| {
-            events.emit(Event::Request(attempt))
-        });
+        let (events, notices) = (session.clone(), session.clone());
+        let client = Client::new(
+            connection,
+            move |attempt| events.emit(Event::Request(attempt)),
+            move |said| notices.notice(said),
+        );
 
         let name = &release.namespace;
         let namespace = match client

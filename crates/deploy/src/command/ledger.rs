@@ -93,13 +93,14 @@ impl<'a> Ledger<'a> {
             || latest.map_or(1, |latest| latest.number.saturating_add(1)),
             |same| same.number,
         );
-        (self.revision, self.proven_before) = (Some(number), same.is_some_and(Revision::succeeded));
+        self.proven_before = same.is_some_and(Revision::succeeded);
         if self.proven_before {
             record
                 .revisions
                 .last_mut()
                 .into_iter()
                 .for_each(|latest| latest.partial &= self.partial);
+            self.revision = Some(number);
             return self.store.save(site, record).await;
         }
         let packed = Store::pack_manifests(
@@ -124,6 +125,7 @@ impl<'a> Ledger<'a> {
             manifests: packed.blob.clone(),
         });
         self.store.save(site, record).await?;
+        self.revision = Some(number);
         if let Err(error) = self.store.save_manifests(site, &packed).await {
             site.session.warn(format!("The manifests of revision {number} could not be stored, so there can be no rollback to it: {error}"));
         }
@@ -174,7 +176,7 @@ impl<'a> Ledger<'a> {
             .find(|revision| revision.number == number)
         {
             // A revision that once succeeded stays a place to roll back to.
-            if !revision.succeeded() || (outcome.is_success() && outcome != RunOutcome::Applied) {
+            if !self.proven_before || (outcome.is_success() && outcome != RunOutcome::Applied) {
                 revision.outcome = Some(outcome);
             }
         }

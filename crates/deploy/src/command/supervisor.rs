@@ -1,6 +1,8 @@
 //! What every command runs under: the interrupt, the global timeout and the release's lock.
 
+use std::cell::Cell;
 use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use moorline_api::{Acquisition, Error, Lock};
@@ -30,8 +32,8 @@ pub(super) enum Stop {
     Expired(Duration),
 }
 
-/// For storing the record after an interrupt.
-const PARTING_TIME: Duration = Duration::from_secs(3);
+/// For storing the record after an interrupt or the global timeout.
+const PARTING_TIME: Duration = Duration::from_secs(5);
 
 impl<'a> Supervisor<'a> {
     pub(super) fn new(settings: &'a Settings, session: &'a Session) -> Self {
@@ -75,33 +77,34 @@ impl<'a> Supervisor<'a> {
                 None => pending().await,
             }
         };
-        let expired = async {
-            match self.deadline {
-                Some(deadline) => tokio::time::sleep_until(deadline).await,
-                None => pending().await,
-            }
-        };
         tokio::select! {
             biased;
             () = self.session.interrupted() => Err(Stop::Interrupted),
-            error = lost => {
-                let fault = Fault::new(FaultClass::Safeguard, format!("Stopped, because {error}"));
-                Err(fault.advise("Deploy again when that run has ended.").into())
-            }
-            () = expired => Err(Stop::Expired(self.settings.global_timeout.unwrap_or_default())),
+            error = lost => Err(lock_lost(&error).into()),
+            () = self.expired() => Err(Stop::Expired(self.settings.global_timeout.unwrap_or_default())),
             result = work => result,
         }
     }
 
-    /// Runs what is worth finishing even after an interrupt, though then only briefly.
+    /// Runs what is worth finishing even after an interrupt or the global timeout, though then only briefly.
     pub(super) async fn part_with<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let patience_gone = async {
-            self.session.interrupted().await;
+            tokio::select! {
+                () = self.session.interrupted() => {}
+                () = self.expired() => {}
+            }
             tokio::time::sleep(PARTING_TIME).await;
         };
         tokio::select! {
             result = work => Some(result),
             () = patience_gone => None,
+        }
+    }
+
+    async fn expired(&self) {
+        match self.deadline {
+            Some(deadline) => tokio::time::sleep_until(deadline).await,
+            None => pending().await,
         }
     }
 
@@ -118,19 +121,30 @@ impl<'a> Supervisor<'a> {
             digest::random_text(digest::HEX_DIGITS, 8)
         );
         let name = site.release.stored_name();
+        let is_waiting = Cell::new(false);
         let on_wait = |holder: &str| {
+            is_waiting.set(true);
             self.session.emit(Event::WaitingForLock {
                 holder: holder.to_owned(),
             })
         };
-        let acquire = Lock::acquire(
-            &site.client,
-            (site.namespace(), &name),
+        let (client, namespace) = (site.client.clone(), site.namespace().to_owned());
+        let mut acquire = pin!(Lock::acquire(
+            &client,
+            (&namespace, &name),
             &holder,
             self.settings.lock_timeout,
             on_wait,
-        );
-        match self.run(async { Ok(acquire.await) }).await? {
+        ));
+        let acquired = self.run(async { Ok((&mut acquire).await) }).await;
+        // A claim that is under way may yet succeed, and must then be released.
+        if acquired.is_err()
+            && !is_waiting.get()
+            && let Some(Ok(Acquisition::Held(lock))) = self.part_with(acquire).await
+        {
+            self.lock = Some(lock);
+        }
+        match acquired? {
             Ok(Acquisition::Held(lock)) => {
                 site.client = lock.guard(&site.client);
                 self.lock = Some(lock);
@@ -151,11 +165,9 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// Whether another run may be writing to the release by now.
-    pub(super) fn has_lost_lock(&self) -> bool {
-        self.lock
-            .as_ref()
-            .is_some_and(|lock| futures::FutureExt::now_or_never(lock.lost()).is_some())
+    /// A fault if another run may be writing to the release by now.
+    pub(super) fn lost_lock(&self) -> Option<Fault> {
+        futures::FutureExt::now_or_never(self.lock.as_ref()?.lost()).map(|error| lock_lost(&error))
     }
 
     /// Adds the verdicts and their evidence to a report whose objects are listed, and gives it its outcome.
@@ -257,6 +269,11 @@ impl From<Fault> for Stop {
     fn from(fault: Fault) -> Self {
         Self::Faults(vec![fault])
     }
+}
+
+fn lock_lost(error: &Error) -> Fault {
+    Fault::new(FaultClass::Safeguard, format!("Stopped, because {error}"))
+        .advise("Deploy again when that run has ended.")
 }
 
 /// Who runs this, as `user@host`.

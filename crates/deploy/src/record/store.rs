@@ -26,6 +26,8 @@ pub(crate) struct Store {
     /// The head's metadata, once it exists.
     head: Option<Value>,
     overflow: Option<Blob>,
+    /// The data of a write to the head that was cut off, and may have taken effect.
+    unanswered: Option<Value>,
     /// As it is in the cluster.
     stored: Record,
     /// Why the user can keep no record.
@@ -51,6 +53,7 @@ impl Store {
             secrets: Resource::builtin("Secret"),
             head: None,
             overflow: None,
+            unanswered: None,
             stored: Record::default(),
             denied: None,
         }
@@ -217,31 +220,40 @@ impl Store {
             overflow = Some(packed.blob);
         }
         let name = site.release.stored_name();
+        let earlier = self.unanswered.replace(data.clone());
         let mut head = secret(site, &name, data);
         let at = self.secrets.at(site.namespace(), &name);
-        let written = match &self.head {
-            Some(metadata) => {
-                head["metadata"] = metadata.clone();
-                site.client
-                    .replace(at, &head, Mode::Real, Shape::Metadata)
-                    .await
+        let mut metadata = self.head.clone();
+        let mut written = loop {
+            let written = match &metadata {
+                Some(metadata) => {
+                    head["metadata"] = metadata.clone();
+                    site.client
+                        .replace(at, &head, Mode::Real, Shape::Metadata)
+                        .await
+                }
+                None => {
+                    site.client
+                        .create(at, &head, Mode::Real, Shape::Metadata)
+                        .await
+                }
+            };
+            let conflict = match written {
+                Err(error) if error.is_conflict() => error,
+                written => break written?.object,
+            };
+            // The conflict may be with a write of ours whose answer was lost, or not waited for.
+            let current = self.read(site, &name).await?.unwrap_or_default();
+            if current["data"] == head["data"] {
+                break current;
             }
-            None => {
-                site.client
-                    .create(at, &head, Mode::Real, Shape::Metadata)
-                    .await
+            let newer = Some(current["metadata"].clone());
+            if earlier.as_ref() != Some(&current["data"]) || newer == metadata {
+                return Err(conflict);
             }
+            metadata = newer;
         };
-        let mut written = match written {
-            // The conflict may be with an attempt of ours whose answer was lost.
-            Err(error) if error.is_conflict() => {
-                let current = self.read(site, &name).await?;
-                current
-                    .filter(|current| current["data"] == head["data"])
-                    .ok_or(error)?
-            }
-            written => written?.object,
-        };
+        self.unanswered = None;
         object::remove(&mut written, &["metadata", "managedFields"]);
         self.head = object::remove(&mut written, &["metadata"]);
         if let Some(replaced) = std::mem::replace(&mut self.overflow, overflow) {

@@ -1,0 +1,102 @@
+//! Keeps a connection with current credentials, and remembers them so that they can be hidden.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::credentials::{self, Credentials};
+use crate::plugin::Voice;
+use crate::{Error, transport};
+
+pub(crate) struct Links {
+    pub(crate) config: kube::Config,
+    current: tokio::sync::Mutex<Current>,
+    secrets: Mutex<Vec<String>>,
+    say: Box<Voice>,
+}
+
+pub(crate) struct Link {
+    pub(crate) http: kube::Client,
+    pub(crate) credentials: Credentials,
+}
+
+#[derive(Default)]
+struct Current {
+    link: Option<Arc<Link>>,
+    failure: Option<(Instant, Error)>,
+}
+
+pub(crate) const HIDDEN: &str = "(hidden)";
+
+/// A plugin that has failed is not run again for each of the requests that were waiting for it.
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
+
+impl Links {
+    pub(crate) fn new(config: kube::Config, say: Box<Voice>) -> Self {
+        let mut secrets = credentials::header_secrets(&config.auth_info);
+        let proxy_login = config.proxy_url.as_ref().and_then(transport::login_of);
+        secrets.extend(proxy_login.map(|(_, password)| password));
+        Self {
+            config,
+            current: tokio::sync::Mutex::default(),
+            secrets: Mutex::new(secrets),
+            say,
+        }
+    }
+
+    pub(crate) async fn get(&self) -> Result<Arc<Link>, Error> {
+        let link = self.current.lock().await.link.clone();
+        match link {
+            Some(link) if !link.credentials.is_due() => Ok(link),
+            // Renewal is early, so the old credentials serve until the server refuses them.
+            Some(link) => Ok(self.renew(Some(&link)).await.unwrap_or(link)),
+            None => self.renew(None).await,
+        }
+    }
+
+    /// Replaces `stale`, unless another request has already done so.
+    pub(crate) async fn renew(&self, stale: Option<&Arc<Link>>) -> Result<Arc<Link>, Error> {
+        let mut current = self.current.lock().await;
+        let is_newer = |link: &&Arc<Link>| stale.is_none_or(|stale| !Arc::ptr_eq(link, stale));
+        if let Some(link) = current.link.as_ref().filter(is_newer) {
+            return Ok(link.clone());
+        }
+        if let Some((at, error)) = &current.failure
+            && at.elapsed() < REST_AFTER_FAILURE
+        {
+            return Err(error.clone());
+        }
+        let link = self.connect(stale).await;
+        match &link {
+            Ok(link) => (current.link, current.failure) = (Some(link.clone()), None),
+            Err(error) => current.failure = Some((Instant::now(), error.clone())),
+        }
+        link
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        let secrets = self.secrets();
+        let secrets = secrets.iter().filter(|secret| !secret.is_empty());
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
+    }
+
+    async fn connect(&self, stale: Option<&Arc<Link>>) -> Result<Arc<Link>, Error> {
+        let credentials = Credentials::obtain(&self.config.auth_info, &self.say).await?;
+        let http = match stale {
+            Some(stale) if stale.credentials.identity == credentials.identity => stale.http.clone(),
+            _ => transport::build(&self.config, credentials.identity.as_deref())?,
+        };
+        let mut secrets = self.secrets();
+        let token = credentials.token.clone();
+        let token = token.filter(|token| !secrets.contains(token));
+        secrets.extend(token);
+        // Longest first, so that one which holds another is hidden whole.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Ok(Arc::new(Link { http, credentials }))
+    }
+
+    fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
