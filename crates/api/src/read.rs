@@ -22,6 +22,8 @@ pub struct Scope {
     pub name: Option<String>,
     /// Lists only objects whose JSON holds this text, without parsing the rest.
     pub mentioning: &'static str,
+    /// Lists only the first objects, as a sample.
+    pub at_most: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +57,7 @@ struct PageMetadata {
     next: String,
 }
 
-const PAGE_SIZE: &str = "1000";
+const PAGE_SIZE: usize = 1000;
 const RESTARTS_AFTER_EXPIRY: u32 = 3;
 
 impl Scope {
@@ -68,6 +70,7 @@ impl Scope {
             fields: String::new(),
             name: None,
             mentioning: "",
+            at_most: None,
         }
     }
 
@@ -138,7 +141,7 @@ impl Client {
                 ""
             };
             let path = scope.path(&[
-                ("limit", PAGE_SIZE),
+                ("limit", &scope.at_most.unwrap_or(PAGE_SIZE).to_string()),
                 ("continue", &next),
                 ("resourceVersion", version),
             ]);
@@ -159,7 +162,7 @@ impl Client {
                 )?);
             }
             (listing.version, next) = (page.metadata.version, page.metadata.next);
-            if next.is_empty() {
+            if next.is_empty() || scope.at_most.is_some() {
                 return Ok(listing);
             }
         }

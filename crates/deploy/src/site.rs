@@ -30,7 +30,7 @@ pub(crate) struct Site {
 pub(crate) type ByName = BTreeMap<String, Arc<Value>>;
 
 /// Up to this many objects of a kind are read one by one, which spares a list of everyone else's.
-const READ_BY_NAME: usize = 8;
+pub(crate) const READ_BY_NAME: usize = 8;
 
 impl Site {
     pub(crate) async fn connect(

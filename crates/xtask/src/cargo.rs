@@ -26,18 +26,26 @@ pub(crate) fn command() -> Command {
     cargo
 }
 
-/// Builds the `moorline` binary in a cargo profile, and gives its path.
-pub(crate) fn build_moorline(profile: &str) -> Result<PathBuf> {
+/// Builds the binaries of these packages in a cargo profile, and gives their paths.
+pub(crate) fn build<const N: usize>(packages: [&str; N], profile: &str) -> Result<[PathBuf; N]> {
     let output = command()
-        .args(["build", "--package", "moorline", "--profile", profile])
+        .args(["build", "--profile", profile])
+        .args(packages.iter().flat_map(|package| ["--package", package]))
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()?;
-    ensure!(output.status.success(), "moorline did not build");
-    serde_json::Deserializer::from_slice(&output.stdout)
-        .into_iter::<Value>()
-        .map_while(Result::ok)
-        .filter(|message| message["target"]["name"] == "moorline")
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .context("cargo named no moorline binary")
+    ensure!(output.status.success(), "the build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let messages: Vec<Value> = messages.map_while(Result::ok).collect();
+    let paths = packages.iter().filter_map(|package| {
+        let mut built = messages
+            .iter()
+            .filter(|message| message["target"]["name"] == *package);
+        built.find_map(|message| message["executable"].as_str().map(PathBuf::from))
+    });
+    paths
+        .collect::<Vec<_>>()
+        .try_into()
+        .ok()
+        .context("cargo named no binary")
 }

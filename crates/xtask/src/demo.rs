@@ -16,7 +16,7 @@ const NAMESPACE: &str = "shop";
 const DISPLAY_SETTINGS: [&str; 4] = ["TERM", "COLORTERM", "NO_COLOR", "CI"];
 
 pub(crate) fn run(keep: bool) -> Result<()> {
-    let moorline = cargo::build_moorline("dev")?;
+    let [moorline] = cargo::build(["moorline"], "dev")?;
     println!("Starting a throwaway cluster. The first time, this downloads Kubernetes.");
     if !keep {
         let cluster = ControlPlane::start(Options::default())?;

@@ -2,11 +2,13 @@
 
 #![expect(clippy::print_stdout, reason = "a developer's command-line tool")]
 
+mod bench;
 mod cargo;
 mod cluster;
 mod demo;
 mod test;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -33,6 +35,17 @@ enum Task {
         #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         seeds: u32,
     },
+    /// Measure Moorline beside kubectl and Helm
+    Bench(bench::Arguments),
+    #[command(hide = true)]
+    Measure { command: Vec<OsString> },
+    #[command(hide = true)]
+    Floor {
+        namespace: String,
+        objects: PathBuf,
+        #[arg(long, env = "KUBECONFIG")]
+        kubeconfig: PathBuf,
+    },
     /// Keep a throwaway cluster alive until interrupted, for tests to share
     Cluster {
         /// Where to keep its state; must not exist, and is removed at the end
@@ -46,6 +59,13 @@ fn main() -> Result<()> {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(&filter),
         Task::Soak { seeds } => test::soak(seeds),
+        Task::Bench(arguments) => bench::run(&arguments),
+        Task::Measure { command } => bench::measure::run(&command),
+        Task::Floor {
+            namespace,
+            objects,
+            kubeconfig,
+        } => bench::floor::run(&kubeconfig, &namespace, &objects),
         Task::Cluster { folder } => cluster::run(folder),
     }
 }

@@ -87,7 +87,7 @@ pub(super) async fn prepare(
             && settings.prune_scope == PruneScope::Release
             && (is_first || detail == Detail::Changes);
         if wanted {
-            prune::leftovers(site, &steps).await
+            prune::leftovers(site, &steps, detail == Detail::Changes).await
         } else {
             Vec::new()
         }

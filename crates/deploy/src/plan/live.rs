@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, try_join};
 use moorline_api::{Error, Freshness, Resource, Scope, Shape};
 use moorline_verdict::{GroupKind, ObjectId};
 use serde_json::Value;
 
 use crate::set::Declared;
-use crate::site::{ByName, Site, failed_to};
+use crate::site::{ByName, READ_BY_NAME, Site, failed_to};
 use crate::watch::Observer;
 use crate::{Fault, Replicas, Settings, kinds, release};
 
@@ -88,21 +88,34 @@ async fn read_kind(
         labels,
         ..site.scope(first.resource(), first.shape())
     };
-    let mut found = match first.served.pending {
-        true => {
-            observer.expect_own(own);
-            ByName::new()
-        }
-        false => observer.list_own(own).await?,
-    };
-    let missing: BTreeSet<&str> = objects
+    let names: BTreeSet<&str> = objects
         .iter()
         .map(|object| object.id.name.as_str())
+        .collect();
+    let look_up = async |names: &BTreeSet<&str>| match &resource {
+        Some(resource) => site.look_up(resource, names, first.shape()).await,
+        None => Ok(ByName::new()),
+    };
+    if first.served.pending {
+        observer.expect_own(own);
+        return look_up(&names).await;
+    }
+    // For a current list, a server with an older etcd reads every object of the kind in the namespace.
+    // Where those are often thousands and ours are few, ours are read by name instead.
+    let is_crowded = kinds::is_secret(&first.id.kind) || kinds::is_pod(&first.id.kind);
+    if is_crowded && names.len() <= READ_BY_NAME {
+        return Ok(
+            try_join(observer.list_own(own, Freshness::Cached), look_up(&names))
+                .await?
+                .1,
+        );
+    }
+    let mut found = observer.list_own(own, Freshness::Current).await?;
+    let missing = names
+        .into_iter()
         .filter(|name| !found.contains_key(*name))
         .collect();
-    if let Some(resource) = resource {
-        found.extend(site.look_up(&resource, &missing, first.shape()).await?);
-    }
+    found.extend(look_up(&missing).await?);
     Ok(found)
 }
 

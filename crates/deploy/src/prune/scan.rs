@@ -18,6 +18,8 @@ use crate::{Fault, FaultClass, kinds, release};
 /// A broken aggregated API costs this much, and its kinds are skipped.
 const CUSTOM_KIND_PATIENCE: Duration = Duration::from_secs(5);
 const NAMED: usize = 6;
+/// How many objects of each kind are looked at for a sign of kubectl.
+const SAMPLE: usize = 100;
 
 #[derive(Default)]
 struct Scan {
@@ -33,8 +35,7 @@ pub(super) async fn annotated(site: &Site, steps: &[Step]) -> Result<Vec<ObjectI
         .await
         .map_err(|error| failed_to("find out which kinds the cluster has", &error))?;
     let mut scan = Scan::default();
-    scan.read(site, survey.resources.iter(), steps, Freshness::Current)
-        .await;
+    scan.read(site, survey.resources.iter(), steps, None).await;
     // Any other failure on a built-in kind is the server's, and skipping it would hide that.
     if let Some((kind, error)) = scan
         .unreadable
@@ -70,32 +71,38 @@ pub(super) async fn annotated(site: &Site, steps: &[Step]) -> Result<Vec<ObjectI
 }
 
 /// What krane or kubectl applied, and no release holds. It is only advice, so faults are passed over.
-pub(crate) async fn leftovers(site: &Site, steps: &[Step]) -> Vec<ObjectId> {
+///
+/// A namespace can hold thousands of objects and a cluster hundreds of kinds. So unless `thorough`,
+/// everything is read only where the set or a sample shows that kubectl has been.
+pub(crate) async fn leftovers(site: &Site, steps: &[Step], thorough: bool) -> Vec<ObjectId> {
     let site = &site.impatient(CUSTOM_KIND_PATIENCE);
     let survey = site.client.survey().await.unwrap_or_default();
-    let (custom, built_in): (Vec<_>, Vec<_>) = survey
-        .resources
-        .iter()
-        .partition(|resource| kinds::is_custom(&resource.group));
-    let mut scan = Scan::default();
-    scan.read(site, built_in.into_iter(), steps, Freshness::Cached)
-        .await;
-    // A cluster can have hundreds of custom kinds. Those of the set are always read, and the rest only
-    // where kubectl has evidently been.
     let was_applied = |step: &Step| {
         step.live
             .as_deref()
             .is_some_and(|live| live.annotation(last_applied::ANNOTATION).is_some())
     };
-    let evident = !scan.objects.is_empty() || steps.iter().any(was_applied);
-    let in_set: BTreeSet<&str> = steps
-        .iter()
-        .map(|step| step.id().kind.group.as_str())
-        .collect();
-    let custom = custom
-        .into_iter()
-        .filter(|resource| evident || in_set.contains(resource.group.as_str()));
-    scan.read(site, custom, steps, Freshness::Cached).await;
+    let evident = thorough || steps.iter().any(was_applied);
+    let mut scan = Scan::default();
+    if !evident {
+        let groups: BTreeSet<&str> = steps
+            .iter()
+            .map(|step| step.id().kind.group.as_str())
+            .collect();
+        let likely = |resource: &&Resource| {
+            !kinds::is_custom(&resource.group) || groups.contains(resource.group.as_str())
+        };
+        scan.read(
+            site,
+            survey.resources.iter().filter(likely),
+            steps,
+            Some(SAMPLE),
+        )
+        .await;
+    }
+    if evident || !scan.objects.is_empty() {
+        scan.read(site, survey.resources.iter(), steps, None).await;
+    }
     let unheld = scan
         .objects
         .into_iter()
@@ -127,7 +134,7 @@ impl Scan {
         site: &Site,
         resources: impl Iterator<Item = &'a Resource>,
         steps: &[Step],
-        freshness: Freshness,
+        at_most: Option<usize>,
     ) {
         let in_scope = |resource: &&Resource| {
             resource.prunable
@@ -138,6 +145,7 @@ impl Scan {
             let labels = release::selector_text(&site.selector);
             let scope = Scope {
                 labels,
+                at_most,
                 mentioning: last_applied::ANNOTATION,
                 ..site.scope(resource, Shape::Metadata)
             };
@@ -146,7 +154,7 @@ impl Scan {
             } else {
                 site.client.clone()
             };
-            (resource, client.list(&scope, freshness).await)
+            (resource, client.list(&scope, Freshness::Current).await)
         });
         for (resource, listing) in join_all(lists).await {
             match listing {

@@ -33,6 +33,7 @@ pub(crate) struct Observer {
 
 struct Source {
     cover: Cover,
+    freshness: Freshness,
     feed: Mutex<Feed>,
     relist: Notify,
     changed: Arc<Notify>,
@@ -58,14 +59,18 @@ impl Observer {
 
     /// Lists the release's objects of a kind, and keeps following them. A user who may not list them
     /// gets none, and reads by name.
-    pub(crate) async fn list_own(&self, scope: Scope) -> Result<ByName, Error> {
+    pub(crate) async fn list_own(
+        &self,
+        scope: Scope,
+        freshness: Freshness,
+    ) -> Result<ByName, Error> {
         let asked = Instant::now();
-        let change = match self.site.client.list(&scope, Freshness::Current).await {
+        let change = match self.site.client.list(&scope, freshness).await {
             Ok(listing) => Change::Listed { listing, asked },
             Err(error) if error.is_forbidden() => Change::Failing(error),
             Err(error) => return Err(error),
         };
-        let source = self.add(kind_of(&scope.resource), Cover::Own);
+        let source = self.add(kind_of(&scope.resource), Cover::Own, freshness);
         source.apply(change);
         let objects = source.feed().objects().clone();
         self.tasks.borrow_mut().spawn(source.run(
@@ -78,7 +83,7 @@ impl Observer {
 
     /// For a kind that the server does not serve yet: it is listed when it is first asked about.
     pub(crate) fn expect_own(&self, scope: Scope) {
-        let source = self.add(kind_of(&scope.resource), Cover::Own);
+        let source = self.add(kind_of(&scope.resource), Cover::Own, Freshness::Current);
         let (client, watching) = (self.site.client.clone(), self.watching.subscribe());
         self.tasks.borrow_mut().spawn(async move {
             source.relist.notified().await;
@@ -221,9 +226,10 @@ impl Observer {
         sources.get(&query.kind)?.iter().find(answers).cloned()
     }
 
-    fn add(&self, kind: GroupKind, cover: Cover) -> Arc<Source> {
+    fn add(&self, kind: GroupKind, cover: Cover, freshness: Freshness) -> Arc<Source> {
         let source = Arc::new(Source {
             cover,
+            freshness,
             feed: Mutex::default(),
             relist: Notify::new(),
             changed: self.changed.clone(),
@@ -237,7 +243,13 @@ impl Observer {
     }
 
     fn open(&self, kind: &GroupKind, cover: Cover) {
-        let source = self.add(kind.clone(), cover);
+        // An object is judged from a current list. What belongs to it only has to agree with that, and
+        // may come from the server's cache, which is far cheaper among other people's pods.
+        let freshness = match cover {
+            Cover::Label(..) | Cover::All => Freshness::Cached,
+            Cover::Own | Cover::Name(_) | Cover::AnyName => Freshness::Current,
+        };
+        let source = self.add(kind.clone(), cover, freshness);
         source.feed().listing = true;
         let (site, kind, watching) = (self.site.clone(), kind.clone(), self.watching.subscribe());
         self.tasks.borrow_mut().spawn(async move {
@@ -294,16 +306,10 @@ impl Source {
     }
 
     async fn list(&self, client: &Client, scope: &Scope) {
-        // An object is judged from a current list. What belongs to it only has to agree with that, and
-        // may come from the server's cache, which is far cheaper among other people's pods.
-        let freshness = match self.cover {
-            Cover::Label(..) | Cover::All => Freshness::Cached,
-            Cover::Own | Cover::Name(_) | Cover::AnyName => Freshness::Current,
-        };
         let asked = Instant::now();
         self.apply(
             client
-                .list(scope, freshness)
+                .list(scope, self.freshness)
                 .await
                 .map_or_else(Change::Failing, |listing| Change::Listed { listing, asked }),
         );

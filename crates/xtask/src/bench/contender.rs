@@ -1,0 +1,149 @@
+//! How each tool deploys an app and waits for it.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use moorline_testbed::Cluster;
+
+use super::app::{self, App};
+use super::measure::Cost;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tool {
+    Moorline,
+    Kubectl,
+    Helm,
+    Floor,
+}
+
+#[derive(Clone)]
+pub(super) struct Bench<'a> {
+    pub(super) cluster: &'a Cluster,
+    pub(super) kubeconfig: PathBuf,
+    pub(super) moorline: PathBuf,
+    pub(super) helm: Option<PathBuf>,
+}
+
+const QUIET_PERIOD: Duration = Duration::from_millis(300);
+const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(10);
+
+impl Bench<'_> {
+    /// Deploys, and checks that the tool's pass was true.
+    pub(super) fn deploy(&self, tool: Tool, app: App, namespace: &str) -> Result<Cost> {
+        let folder = tempfile::tempdir()?;
+        app.write(folder.path())?;
+        wait_for_quiet();
+        let mut audit_log = File::open(self.cluster.folder().join("audit.log"))?;
+        audit_log.seek(SeekFrom::End(0))?;
+
+        let run = |program: &OsStr, arguments: &str| -> Result<Cost> {
+            let mut command = self.cluster.command(std::env::current_exe()?);
+            command
+                .env("KUBECONFIG", &self.kubeconfig)
+                .current_dir(folder.path());
+            let output = command
+                .args(["measure", "--"])
+                .arg(program)
+                .args(arguments.split(' '))
+                .output()?;
+            ensure!(
+                output.status.success(),
+                "{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            Ok(serde_json::from_slice(&output.stdout)?)
+        };
+        let kubectl = self.cluster.program("kubectl").into_os_string();
+        let cost = match tool {
+            Tool::Moorline => run(
+                self.moorline.as_os_str(),
+                &format!("deploy {namespace} -f {}", app::YAML),
+            )?,
+            Tool::Kubectl => run(
+                &kubectl,
+                &format!("apply --server-side -n {namespace} -f {}", app::YAML),
+            )?
+            .then(run(
+                &kubectl,
+                &format!("rollout status deployment -n {namespace}"),
+            )?),
+            Tool::Helm => run(
+                self.helm.as_deref().context("no helm")?.as_os_str(),
+                &format!(
+                    "upgrade --install app ./chart -n {namespace} --wait=legacy --timeout 20m --qps 500 --burst-limit 1000"
+                ),
+            )?,
+            Tool::Floor => run(
+                std::env::current_exe()?.as_os_str(),
+                &format!("floor {namespace} {}", app::JSON),
+            )?,
+        };
+
+        // The server writes an entry just after its reply.
+        sleep(QUIET_PERIOD);
+        let mut entries = String::new();
+        audit_log.read_to_string(&mut entries)?;
+        self.check(app, namespace)
+            .with_context(|| format!("{tool:?} passed"))?;
+        Ok(Cost {
+            requests: entries.lines().count() as f64,
+            ..cost
+        })
+    }
+
+    fn check(&self, app: App, namespace: &str) -> Result<()> {
+        let deployments = self
+            .cluster
+            .list(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"));
+        let ready = deployments.iter().filter(|deployment| {
+            deployment["status"]["updatedReplicas"] == 1
+                && deployment["status"]["readyReplicas"].as_i64() > Some(0)
+        });
+        ensure!(
+            ready.count() == app.deployments(),
+            "not every Deployment is ready"
+        );
+        let first = deployments
+            .iter()
+            .find(|deployment| deployment["metadata"]["name"] == "web-0")
+            .context("web-0 is missing")?;
+        let revision = &first["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"];
+        ensure!(
+            *revision == app.revision.to_string(),
+            "web-0 is at revision {revision}"
+        );
+        Ok(())
+    }
+}
+
+/// Lets the controllers finish what the last run began, so that no tool pays for another.
+pub(super) fn wait_for_quiet() {
+    let started = Instant::now();
+    while started.elapsed() < LONGEST_WAIT_FOR_QUIET {
+        let before = processor_ticks();
+        sleep(QUIET_PERIOD);
+        let busy = before
+            .zip(processor_ticks())
+            .map(|(before, after)| (after.0 - before.0, after.1 - before.1));
+        if busy.is_none_or(|(idle, all)| idle * 100 >= all * 85) {
+            return;
+        }
+    }
+}
+
+/// The machine's idle and total ticks, where it tells them.
+fn processor_ticks() -> Option<(u64, u64)> {
+    let stat = std::fs::read_to_string("/proc/stat").ok()?;
+    let ticks: Vec<u64> = stat
+        .lines()
+        .next()?
+        .split_whitespace()
+        .filter_map(|count| count.parse().ok())
+        .collect();
+    Some((*ticks.get(3)?, ticks.iter().sum()))
+}

@@ -1,0 +1,110 @@
+//! `cargo xtask bench`: Moorline, kubectl, Helm and a floor, in turn on one control plane.
+
+mod app;
+mod cases;
+mod contender;
+pub(crate) mod floor;
+pub(crate) mod measure;
+mod results;
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use moorline_testbed::{ControlPlane, Options, programs};
+
+use crate::cargo;
+use contender::{Bench, Tool};
+use results::Results;
+
+const HELM: &str = "kubernetes-helm=4.2.0";
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Run only these parts
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Part>,
+    /// How many runs each median is taken from
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The same where a run takes minutes: 10,000 objects, and the peers at 1,000 with added latency
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    slow_rounds: u32,
+    /// Leave out kubectl and Helm, for tuning
+    #[arg(long)]
+    no_peers: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// 10 objects
+    Small,
+    /// The time from the last pod's readiness to the exit
+    Exit,
+    /// 1,000 objects
+    Large,
+    /// 10 and 1,000 objects with 50 ms of added round trip
+    Distant,
+    /// 10 objects among 5,000 foreign pods, 5,000 foreign Secrets and 200 CRDs
+    Crowded,
+    /// 10,000 objects
+    Huge,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    // The floor and the stand-in kubelet run in this program, so it must be optimised too.
+    let [moorline, optimised] = cargo::build(["moorline", "xtask"], "release")?;
+    if cfg!(debug_assertions) {
+        let status = Command::new(optimised)
+            .args(std::env::args_os().skip(1))
+            .status()?;
+        ensure!(status.success(), "the benchmark failed");
+        return Ok(());
+    }
+    let (tools, helm) = match arguments.no_peers {
+        true => (vec![Tool::Moorline, Tool::Floor], None),
+        false => (
+            vec![Tool::Moorline, Tool::Kubectl, Tool::Helm, Tool::Floor],
+            Some(programs::conda(&[HELM])?.join("helm")),
+        ),
+    };
+    let cluster = ControlPlane::start(Options {
+        audit_log: true,
+        ..Options::default()
+    })?;
+    let bench = Bench {
+        cluster: &cluster,
+        kubeconfig: cluster.kubeconfig(),
+        moorline,
+        helm,
+    };
+    let mut results = Results::default();
+    let rounds = arguments.rounds;
+    // The crowd and the 10,000 objects stay in the cluster, so they come last.
+    for part in Part::value_variants()
+        .iter()
+        .filter(|part| arguments.only.is_empty() || arguments.only.contains(part))
+    {
+        match part {
+            Part::Small => cases::compare(&bench, &tools, cases::SMALL, |_| rounds, &mut results)?,
+            Part::Exit => cases::exit_delay(&bench, rounds, &mut results)?,
+            Part::Large => cases::compare(&bench, &tools, cases::LARGE, |_| rounds, &mut results)?,
+            Part::Distant => cases::distant(
+                &bench,
+                &tools,
+                (rounds, arguments.slow_rounds),
+                &mut results,
+            )?,
+            Part::Crowded => cases::crowded(&bench, rounds, &mut results)?,
+            Part::Huge => cases::compare(
+                &bench,
+                &[Tool::Moorline],
+                cases::HUGE,
+                |_| arguments.slow_rounds,
+                &mut results,
+            )?,
+        }
+    }
+    println!("\n{}\n{}", results.figures(), results.ratios());
+    Ok(())
+}
