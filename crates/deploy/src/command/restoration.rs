@@ -40,7 +40,7 @@ impl Restoration {
         let mut added: BTreeSet<Key> = undone.iter().map(|document| key(&document.body)).collect();
         restored
             .iter()
-            .for_each(|document| drop(added.remove(&key(&document.body))));
+            .for_each(|document| _ = added.remove(&key(&document.body)));
 
         let mut earlier = revisions
             .iter()

@@ -16,6 +16,7 @@ mod faults;
 mod krane;
 mod output;
 mod render;
+mod requests;
 mod sets;
 mod statsd;
 mod verdicts;

@@ -1,6 +1,12 @@
 //! Credentials, rights, the lock, signals, and a server or network that misbehaves.
 
+mod kubeconfigs;
+mod lock;
+mod plugins;
+mod rights;
 mod seeded;
+mod server;
+mod signals;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use moorline_testbed::wait_for;
 use serde_json::{Value, json};
 
+use crate::support::manifests::config_map;
 use crate::support::{Launch, Project, Run, Running};
 
 const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "leases/moorline.default");
@@ -60,6 +67,20 @@ fn kubeconfig(project: &Project, server: &str, user: Value) -> PathBuf {
     document["users"][0]["user"] = user;
     project.write("kubeconfig", document.to_string());
     project.path("kubeconfig")
+}
+
+/// A project whose `set.yaml` is one ConfigMap.
+fn small_project(hint: &str) -> Project<'static> {
+    let project = Project::new(hint);
+    project.write("set.yaml", config_map("app", "1"));
+    project
+}
+
+/// Starts a deploy of a set with a gate, and returns once it waits there.
+fn held_at_gate(project: &Project, kubeconfig: &Path, flags: &str) -> Running {
+    let mut running = deploy(project, kubeconfig, flags).start();
+    running.wait_for_stderr("Service/gate");
+    running
 }
 
 /// Backdates a killed run's Lease, which spares the wait for it to run out.

@@ -14,11 +14,10 @@ mod record;
 mod rollback;
 mod secrets;
 
-use std::path::PathBuf;
 use std::process::Command;
 
+use moorline_testbed::Cluster;
 use moorline_testbed::proxy::Proxy;
-use moorline_testbed::{Cluster, unique_name, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::{Launch, Project, Run};
@@ -38,10 +37,6 @@ trait Sets {
     /// `status`, `history` or `rollback`.
     fn ask(&self, verb: &str, flags: &str) -> Run;
     fn live(&self, api_version: &str, rest: &str) -> Value;
-    /// The names in a collection, without what is being deleted and what the cluster itself adds.
-    fn names(&self, api_version: &str, plural: &str) -> Vec<String>;
-    /// The kubeconfig of a new user who has these rules in the namespace, and no other rights.
-    fn user_with(&self, rules: Value) -> PathBuf;
 }
 
 /// Reads `--output json`. Objects are named as in `ConfigMap/app`.
@@ -73,50 +68,6 @@ impl Sets for Project<'_> {
         let found = self.get(api_version, rest);
         assert!(found.is_some(), "{rest} does not exist");
         found.unwrap()
-    }
-
-    fn names(&self, api_version: &str, plural: &str) -> Vec<String> {
-        let objects = self
-            .cluster()
-            .list(&self.namespace().path(api_version, plural));
-        let staying = objects
-            .iter()
-            .filter(|object| object["metadata"]["deletionTimestamp"].is_null());
-        staying
-            .map(|object| text(&object["metadata"]["name"]))
-            .filter(|name| name != "kube-root-ca.crt")
-            .collect()
-    }
-
-    fn user_with(&self, rules: Value) -> PathBuf {
-        let (user, rbac) = (unique_name("user"), "rbac.authorization.k8s.io");
-        let path = |plural| self.namespace().path(&format!("{rbac}/v1"), plural);
-        self.cluster().create(
-            &path("roles"),
-            &json!({"metadata": {"name": user}, "rules": rules}),
-        );
-        self.cluster().create(
-            &path("rolebindings"),
-            &json!({
-                "metadata": {"name": user},
-                "roleRef": {"apiGroup": rbac, "kind": "Role", "name": user},
-                "subjects": [{"apiGroup": rbac, "kind": "User", "name": user}],
-            }),
-        );
-        let rule = &rules[0];
-        let attributes = json!({
-            "namespace": self.namespace().name(),
-            "verb": rule["verbs"][0], "group": rule["apiGroups"][0], "resource": rule["resources"][0],
-        });
-        let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-        wait_for("the user's rights", || {
-            let answer = self.cluster().create(
-                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                &review,
-            );
-            (answer["status"]["allowed"] == true).then_some(())
-        });
-        self.cluster().user_kubeconfig(&user)
     }
 }
 

@@ -50,6 +50,12 @@ spec:
     )
 }
 
+/// A load balancer that holds up the verdict until the test gives it an address.
+pub(crate) fn gate() -> String {
+    let spec = "{type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}";
+    format!("---\napiVersion: v1\nkind: Service\nmetadata:\n  name: gate\nspec: {spec}\n")
+}
+
 /// Runs once.
 pub(crate) fn pod(name: &str, args: &[&str]) -> String {
     let args = json!(args);

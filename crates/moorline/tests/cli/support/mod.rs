@@ -1,6 +1,7 @@
 //! A folder of manifests, a namespace of its own, and the binary run in them.
 
 pub(crate) mod manifests;
+mod namespace;
 mod process;
 
 use std::fs;

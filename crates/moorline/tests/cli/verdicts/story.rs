@@ -30,7 +30,6 @@ pub(super) trait Story {
     fn await_pod(&self, app: &str, condition: impl Fn(&Value) -> bool) -> Value;
     /// Sets the readiness gate of a pod from [`super::objects::gated`].
     fn admit(&self, pod: &Value, admitted: bool);
-    fn open_gate(&self);
 }
 
 impl Story for Project<'_> {
@@ -81,11 +80,6 @@ impl Story for Project<'_> {
                 .request("PATCH", &path, strategic, &patch)
                 .is_success()
         );
-    }
-
-    fn open_gate(&self) {
-        let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}});
-        self.patch("v1", "services/gate/status", status);
     }
 }
 

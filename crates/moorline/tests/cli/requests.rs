@@ -1,0 +1,117 @@
+//! Requests grow with what changed and with the number of kinds, not with the number of objects.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use moorline_testbed::proxy::{Action, Proxy, Request};
+
+use crate::support::manifests::{config_map, deployment, service};
+use crate::support::{Launch, Project};
+
+/// Of every ten objects, a Deployment, its Service and eight ConfigMaps.
+fn app(objects: usize, revision: &str) -> String {
+    let part = |index: usize| {
+        let (name, log) = (format!("web-{index}"), format!("log={revision}"));
+        let maps = (0..8).map(|number| config_map(&format!("{name}-{number}"), "1"));
+        let args = [log.as_str()];
+        deployment(&name, 1, if index == 0 { &args } else { &[] })
+            + &service(&name)
+            + &maps.collect::<String>()
+    };
+    (0..objects / 10).map(part).collect()
+}
+
+fn deploy_through(project: &Project, proxy: &Proxy<'_>, set: &str) {
+    let mut command = project.moorline("deploy NS -f -");
+    command
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .input(set)
+        .run()
+        .exits(0);
+}
+
+/// Without the lock's renewals and the watches, which come again as time passes.
+fn requests_of(project: &Project, set: &str) -> Vec<Request> {
+    let proxy = Proxy::start(project.cluster(), |_| Action::Pass);
+    deploy_through(project, &proxy, set);
+    let mut requests = proxy.requests();
+    requests.retain(|request| !request.is_watch() && !request.path.contains("/leases/"));
+    requests
+}
+
+#[test]
+fn unchanged_objects_cost_no_requests() {
+    let project = Project::new("requests");
+    let first = requests_of(&project, &app(200, "1"));
+    let patches = first.iter().filter(|request| request.method == "PATCH");
+    assert_eq!(patches.count(), 400, "one dry run and one write for each");
+
+    for (revision, patches, most) in [("1", 0, 30), ("2", 2, 45)] {
+        let requests = requests_of(&project, &app(200, revision));
+        let lines: Vec<_> = requests
+            .iter()
+            .map(|request| format!("{} {}", request.method, request.path))
+            .collect();
+        assert!(lines.len() <= most, "{lines:#?}");
+        assert_eq!(
+            lines
+                .iter()
+                .filter(|line| line.starts_with("PATCH"))
+                .count(),
+            patches
+        );
+    }
+}
+
+#[test]
+fn other_peoples_pods_and_secrets_are_not_listed() {
+    let project = Project::new("narrow");
+    requests_of(&project, &app(10, "1"));
+    for request in requests_of(&project, &app(10, "2")) {
+        if request.method == "GET"
+            && (request.path.ends_with("/pods") || request.path.ends_with("/secrets"))
+        {
+            assert!(request.parameter("labelSelector").is_some(), "{request:?}");
+        }
+    }
+}
+
+#[test]
+fn concurrency_is_bounded() {
+    let project = Project::new("bounded");
+    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let peak = most.clone();
+    let proxy = Proxy::start(project.cluster(), move |request| {
+        if request.method == "PATCH" {
+            peak.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+            std::thread::sleep(Duration::from_millis(300));
+            now.fetch_sub(1, Ordering::SeqCst);
+        }
+        Action::Pass
+    });
+    let set: String = (0..100)
+        .map(|index| config_map(&format!("map-{index}"), "1"))
+        .collect();
+    deploy_through(&project, &proxy, &set);
+    let most = most.load(Ordering::SeqCst);
+    assert!((2..=32).contains(&most), "{most} at once");
+}
+
+#[test]
+fn a_throttled_request_waits_as_long_as_it_was_told_to() {
+    let project = Project::new("throttled");
+    let attempts = Arc::new(Mutex::new(Vec::new()));
+    let seen = attempts.clone();
+    let proxy = Proxy::start(project.cluster(), move |request| {
+        let mut seen = seen.lock().unwrap();
+        seen.extend(request.is_dry_run().then(Instant::now));
+        match request.is_dry_run() && seen.len() == 1 {
+            true => Action::throttle(2),
+            false => Action::Pass,
+        }
+    });
+    deploy_through(&project, &proxy, &config_map("app", "1"));
+    let attempts = attempts.lock().unwrap();
+    assert!(attempts[1] - attempts[0] >= Duration::from_secs(2));
+}
