@@ -295,14 +295,11 @@ fn telling_events(object: &ObjectReport) -> impl Iterator<Item = &ClusterEvent> 
     let mut reasons = BTreeSet::new();
     object.events.iter().filter(move |event| {
         let is_routine = ["ScalingReplicaSet", "SuccessfulDelete"].contains(&event.reason.as_str());
+        let refusal = event.message.split_once(" is forbidden: ");
+        let gist = refusal.map_or(event.message.as_str(), |(_, why)| why);
         (event.warning || !(has_warnings || is_routine))
             && !(has_exited && event.message.starts_with("Readiness probe"))
-            && !cause.contains(
-                event
-                    .message
-                    .trim_start_matches("Error: ")
-                    .trim_end_matches('.'),
-            )
+            && !cause.contains(gist.trim_start_matches("Error: ").trim_end_matches('.'))
             && reasons.insert(&event.reason)
     })
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Rule, workload};
-use crate::assessment::Assessment;
+use crate::assessment::{Assessment, Fault, Tolerance};
 use crate::fields::{Fields, count_of};
 use crate::look::Look;
 use crate::pods::{self, Blame, PodGroup};
-use crate::{Filter, Selector, Unknown, annotations, events};
+use crate::{Filter, Problem, Selector, Unknown, annotations, events};
 
 pub(super) const RULE: Rule = Rule::new("apps", "DaemonSet", 300, assess);
 
@@ -55,7 +55,10 @@ fn assess(look: &mut Look) -> Assessment {
     assessment.progress = vec![updated, (ready - old).max(0)];
 
     let is_everywhere = updated == desired && ready == desired;
-    if look.memory.relevant_nodes.is_some() || group.reports.iter().any(|report| !report.ready) {
+    let has_unready = group.reports.iter().any(|report| !report.ready);
+    // The controller stops counting a node that is down, whose old pod stays there.
+    let has_strays = set["status"]["numberMisscheduled"].count() > 0;
+    if look.memory.relevant_nodes.is_some() || has_unready || has_strays {
         match skip_irrelevant_nodes(look, &pods, &mut group) {
             Ok(()) => {}
             Err(Unknown::Forbidden(_)) => {
@@ -77,6 +80,11 @@ fn assess(look: &mut Look) -> Assessment {
         assessment
             .faults
             .extend(workload::undeleted(pods.iter().filter(is_old)));
+    }
+    if updated < desired && !has_unready {
+        assessment
+            .faults
+            .extend(blocking_node(look, &pods, updated));
     }
     // A surging update creates before it deletes, so a refusal leaves no node without a pod.
     if scheduled < desired
@@ -116,6 +124,32 @@ fn assess(look: &mut Look) -> Assessment {
         ));
     }
     assessment
+}
+
+/// A pod on a node that is down never finishes terminating, and takes up `maxUnavailable` for good.
+fn blocking_node(look: &mut Look, pods: &[Arc<Value>], updated: i64) -> Option<Fault> {
+    let mut leaving = pods.iter().filter(|pod| pod.is_terminating()).peekable();
+    leaving.peek()?;
+    if !look.has_lasted(&format!("idle at {updated}"), events::PATIENCE) {
+        return None;
+    }
+    let nodes = look.all_in_cluster("", "Node").ok()?;
+    let is_down = |name: &str| {
+        let mut nodes = nodes.iter();
+        nodes.any(|node| node.name() == name && !pods::node_is_ready(node))
+    };
+    let node = leaving
+        .map(|pod| pods::node_of(pod))
+        .find(|name| is_down(name))?;
+    let cause = format!(
+        "node {node} is down, and counts against maxUnavailable, so no other pod is replaced"
+    );
+    let problem = Problem {
+        node: Some(node.to_owned()),
+        ..Problem::new("NodeLost", cause)
+            .advising("Bring the node back, delete it, or raise maxUnavailable.")
+    };
+    Some(Fault::new(problem, Tolerance::Unlimited))
 }
 
 fn is_evicted(pod: &Value) -> bool {

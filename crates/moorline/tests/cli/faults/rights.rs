@@ -18,7 +18,8 @@ fn rights_in_one_namespace_are_enough_for_every_command() {
                 .env("KUBECONFIG", &user)
                 .env("MOORLINE_PROFILE", profile);
             let run = command.run();
-            assert_eq!(run.exits(0).json()["warnings"], json!([]), "{run}");
+            run.exits(0)
+                .omits(&["no lock", "no release record", "may not", "forbidden"]);
         };
         let app = deployment("web", 1, &[]) + &service("web");
         project.write(

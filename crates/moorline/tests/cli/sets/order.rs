@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::fixtures::{Widgets, object, secret, with_spec};
 use super::{ClusterScoped, Findings, NONE, Sets, id, items, writes_through};
-use crate::support::manifests::{config_map, deployment, pod, service, with_metadata};
+use crate::support::manifests::{config_map, deployment, pod, with_metadata};
 use crate::support::{Launch, Project};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -192,27 +192,21 @@ fn a_namespace_admin_deploys_what_needs_the_sets_own_account_role_and_quota() {
 #[test]
 fn a_fault_that_only_a_real_write_shows_lists_what_was_written() {
     let project = Project::new("port");
+    // Each passes its dry run. The server hands out the lowest ports last.
     let node_port = |name| {
-        object(
-            "v1",
-            "Service",
-            name,
-            "spec: {type: NodePort, ports: [{port: 80}]}",
-        )
+        let spec = "spec: {type: NodePort, ports: [{port: 80, nodePort: 30017}]}";
+        object("v1", "Service", name, spec)
     };
-    project.kubectl("create -f -", &node_port("taken"));
-    let port = &project.live("v1", "services/taken")["spec"]["ports"][0]["nodePort"];
     project
         .deploy("", &(config_map("app", "1") + &config_map("old", "1")))
         .exits(0);
 
-    let clash = with_spec(&service("web"), "type: NodePort")
-        .replace("8080", &format!("8080, nodePort: {port}"));
+    let clash = node_port("one") + &node_port("two");
     let run = project.deploy("", &(config_map("app", "2") + &clash));
     run.exits(1).says(&[
         "already allocated",
         "Written: ConfigMap/app",
-        "Not written: Service/web",
+        "Not written: Service/",
         "Nothing was pruned",
     ]);
     assert_eq!(run.json()["outcome"], "failed");

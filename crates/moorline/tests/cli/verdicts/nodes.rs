@@ -119,20 +119,31 @@ fn a_daemon_set_skips_and_lists_nodes_that_go_away_mid_rollout() {
 }
 
 #[test]
-fn a_daemon_set_is_updated_past_a_node_that_is_already_down() {
+fn a_daemon_set_names_the_dead_node_that_holds_it_up_and_passes_when_it_may_go_past() {
     let project = Project::on(&PLANE, "down");
     ["past-1", "past-2"].into_iter().for_each(add_node);
-    let agent = |version: &str| [in_pool(workload("DaemonSet", "agent", &[version]), "past")];
-    project.ship("app", &agent("v1"), "").exits(0);
+    let agent = |version: &str| in_pool(workload("DaemonSet", "agent", &[version]), "past");
+    project.ship("app", &[agent("v1")], "").exits(0);
     PLANE.set_node_ready("past-1", false);
+    project.until("apps/v1", "daemonsets/agent", |set| {
+        set["status"]["numberMisscheduled"] == 1
+    });
+    project.await_pod("agent", |pod| {
+        let mut conditions = pod["status"]["conditions"].as_array().unwrap().iter();
+        conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "False")
+    });
     project
-        .ship("app", &agent("v2"), "")
+        .begin("app", &[agent("v2")], "")
+        .wait_for_stderr("node past-1 is down, and counts against maxUnavailable")
+        .signal("TERM")
+        .finish()
+        .exits(143);
+    let roomy = agent("v2").with("spec/updateStrategy/rollingUpdate/maxUnavailable", 2);
+    project
+        .ship("app", &[roomy], "")
         .exits(0)
         .judges("DaemonSet/agent", "verified")
         .noting("past-1");
-    project.await_pod("agent", |pod| {
-        pod["spec"]["containers"][0]["args"][0] == "v2"
-    });
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn a_writer_that_replaces_the_watched_revision_fails_the_deploy_and_is_named() {
         let project = Project::new("writer");
         let flags = if place % 2 == 0 { "" } else { KRANE };
         project
-            .ship("app", &[deployment("web", &[])], flags)
+            .ship("app", &[deployment("web", &["first"])], flags)
             .exits(0);
         let mut running = project.begin("app", &[deployment("web", &["never-ready"])], flags);
         project.await_pod("web", |pod| {
@@ -126,5 +126,5 @@ fn scaling_is_no_replacement_but_scaling_to_zero_proves_nothing() {
         .finish()
         .exits(0)
         .judges("Deployment/bad", "unverified")
-        .because("ScaledToZero", "\"kubectl\"");
+        .because("ScaledToZero", "scaled it to zero");
 }
