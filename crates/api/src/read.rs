@@ -37,6 +37,8 @@ pub enum Freshness {
 #[derive(Debug, Default)]
 pub struct Listing {
     pub items: Vec<Value>,
+    /// The names of further objects, which the caller of [`Client::list_again`] already has.
+    pub unchanged: Vec<String>,
     /// Where a watch continues. Empty if the objects could only be read by name.
     pub version: String,
 }
@@ -56,6 +58,22 @@ struct PageMetadata {
     #[serde(rename = "continue")]
     next: String,
 }
+
+#[derive(Deserialize)]
+struct Head<'a> {
+    #[serde(borrow)]
+    metadata: HeadMetadata<'a>,
+}
+
+#[derive(Deserialize)]
+struct HeadMetadata<'a> {
+    name: &'a str,
+    #[serde(rename = "resourceVersion")]
+    version: &'a str,
+}
+
+/// Takes a name and a `resourceVersion`.
+type IsKnown<'a> = Option<&'a (dyn Fn(&str, &str) -> bool + Sync)>;
 
 const PAGE_SIZE: usize = 1000;
 const RESTARTS_AFTER_EXPIRY: u32 = 3;
@@ -109,9 +127,31 @@ impl Client {
     }
 
     pub async fn list(&self, scope: &Scope, freshness: Freshness) -> Result<Listing, Error> {
+        self.list_unknown(scope, freshness, None).await
+    }
+
+    /// Spares parsing the objects whose name and `resourceVersion` are known.
+    pub async fn list_again(
+        &self,
+        scope: &Scope,
+        freshness: Freshness,
+        is_known: impl Fn(&str, &str) -> bool + Sync,
+    ) -> Result<Listing, Error> {
+        self.list_unknown(scope, freshness, Some(&is_known)).await
+    }
+
+    async fn list_unknown(
+        &self,
+        scope: &Scope,
+        freshness: Freshness,
+        is_known: IsKnown<'_>,
+    ) -> Result<Listing, Error> {
         let mut restarts = 0;
         loop {
-            match (self.list_pages(scope, freshness).await, &scope.name) {
+            match (
+                self.list_pages(scope, freshness, is_known).await,
+                &scope.name,
+            ) {
                 (Err(error), _)
                     if error.code() == Some(410) && restarts < RESTARTS_AFTER_EXPIRY =>
                 {
@@ -123,7 +163,7 @@ impl Client {
                         .await?;
                     return Ok(Listing {
                         items: object.into_iter().collect(),
-                        version: String::new(),
+                        ..Listing::default()
                     });
                 }
                 (result, _) => return result,
@@ -131,7 +171,12 @@ impl Client {
         }
     }
 
-    async fn list_pages(&self, scope: &Scope, freshness: Freshness) -> Result<Listing, Error> {
+    async fn list_pages(
+        &self,
+        scope: &Scope,
+        freshness: Freshness,
+        is_known: IsKnown<'_>,
+    ) -> Result<Listing, Error> {
         let mut listing = Listing::default();
         let mut next = String::new();
         loop {
@@ -155,6 +200,13 @@ impl Client {
                 .flatten()
                 .filter(|item| item.get().contains(scope.mentioning))
             {
+                if let Some(is_known) = is_known
+                    && let Ok(Head { metadata }) = serde_json::from_str(item.get())
+                    && is_known(metadata.name, metadata.version)
+                {
+                    listing.unchanged.push(metadata.name.to_owned());
+                    continue;
+                }
                 listing.items.push(object_from(
                     item.get().as_bytes(),
                     &scope.resource,

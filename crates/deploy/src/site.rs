@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use moorline_api::{Client, Connection, Error, Freshness, Resource, Scope, Shape};
-use moorline_verdict::ObjectId;
+use moorline_verdict::{ObjectId, field_sets};
 use serde_json::Value;
 
 use crate::catalog::{Catalog, kind_of};
@@ -137,7 +137,7 @@ impl Site {
                 .into_iter()
                 .filter(|object| names.contains(object.name()));
             wanted
-                .map(|object| (object.name().to_owned(), Arc::new(object)))
+                .map(|object| (object.name().to_owned(), Arc::new(field_sets::fold(object))))
                 .collect()
         };
         if names.len() > READ_BY_NAME {

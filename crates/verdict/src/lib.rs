@@ -7,6 +7,7 @@ mod clocks;
 mod cluster;
 mod duration;
 mod events;
+pub mod field_sets;
 mod fields;
 mod identity;
 mod jsonpath;

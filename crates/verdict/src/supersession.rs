@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::assessment::Assessment;
 use crate::fields::Fields;
 use crate::look::Look;
-use crate::{Outcome, Problem, Subject};
+use crate::{Outcome, Problem, Subject, field_sets};
 
 const OUR_MANAGER: &str = "moorline";
 const RELEASE_LABEL: &str = "moorline.dev/release";
@@ -81,7 +81,8 @@ fn unless_emptied(look: &mut Look, assessment: Assessment) -> Assessment {
     if !is_emptied || assessment.outcome != Outcome::Passed {
         return assessment;
     }
-    let owns_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    let owns_replicas =
+        |entry: &&Value| field_sets::of(entry)["f:spec"].get("f:replicas").is_some();
     let writer = latest(entries(look.live).iter().filter(owns_replicas))
         .unwrap_or_else(|| "another writer".to_owned());
     let cause =
@@ -100,8 +101,9 @@ fn template_writer(written: &Value, live: &Value) -> Option<String> {
     if ours == theirs {
         return None;
     }
-    let owns_a_change =
-        |entry: &&Value| owns_difference(&entry["fieldsV1"]["f:spec"]["f:template"], ours, theirs);
+    let owns_a_change = |entry: &&Value| {
+        owns_difference(&field_sets::of(entry)["f:spec"]["f:template"], ours, theirs)
+    };
     Some(
         latest(entries(live).iter().filter(owns_a_change))
             .unwrap_or_else(|| latest_newcomer(written, live)),
@@ -120,19 +122,26 @@ fn owns_difference(owned: &Value, before: &Value, after: &Value) -> bool {
 
 /// A field that we declared and no longer own. Only its path is named, since the value may be secret.
 fn lost_field(subject: &Subject, live: &Value) -> Option<String> {
-    let (before, after) = (our_fields(&subject.written), our_fields(live));
+    let (before, after) = (our_entry(&subject.written), our_entry(live));
     // An object that comes without managed fields says nothing about who owns what.
     if before == after || entries(live).is_empty() {
         return None;
     }
     let mut lost = Vec::new();
-    collect_lost(before, after, &subject.manifest, &mut Vec::new(), &mut lost);
+    let (before, after) = (field_sets::of(before), field_sets::of(after));
+    collect_lost(
+        &before,
+        &after,
+        &subject.manifest,
+        &mut Vec::new(),
+        &mut lost,
+    );
     lost.iter()
         .filter(|path| !matches!(path.as_slice(), ["f:spec", "f:replicas"] | ["f:status", ..]))
         .find_map(|path| {
             let owns = |entry: &&Value| {
                 path.iter()
-                    .try_fold(&entry["fieldsV1"], |fields, key| fields.get(key))
+                    .try_fold(&*field_sets::of(entry), |fields, key| fields.get(key))
                     .is_some()
             };
             let owners: Vec<_> = entries(live).iter().filter(owns).collect();
@@ -222,14 +231,11 @@ fn entries(object: &Value) -> &[Value] {
     object["metadata"]["managedFields"].items()
 }
 
-fn our_fields(object: &Value) -> &Value {
+fn our_entry(object: &Value) -> &Value {
     let is_ours = |entry: &&Value| {
         entry["manager"] == OUR_MANAGER && entry["operation"] == "Apply" && is_main(entry)
     };
-    entries(object)
-        .iter()
-        .find(is_ours)
-        .map_or(&Value::Null, |entry| &entry["fieldsV1"])
+    entries(object).iter().find(is_ours).unwrap_or(&Value::Null)
 }
 
 fn is_main(entry: &Value) -> bool {
@@ -238,7 +244,7 @@ fn is_main(entry: &Value) -> bool {
 
 fn writes_status(object: &Value, manager: &Value) -> bool {
     let is_status = |entry: &Value| {
-        entry["subresource"] == "status" || entry["fieldsV1"].get("f:status").is_some()
+        entry["subresource"] == "status" || field_sets::of(entry).get("f:status").is_some()
     };
     entries(object)
         .iter()

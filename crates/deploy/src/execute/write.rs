@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{Address, Error, FIELD_MANAGER, Mode, Reply, Shape, Status};
+use moorline_verdict::field_sets;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -92,7 +93,8 @@ async fn write(site: &Site, step: &mut Step) -> Result<(), Error> {
                 step.takeover.fields = step.fields_taken(before, &reply.object);
             }
             pass_on_warnings(site, step, reply.warnings);
-            (step.live, step.write) = (Some(Arc::new(reply.object)), WriteState::Written);
+            step.live = Some(Arc::new(field_sets::fold(reply.object)));
+            step.write = WriteState::Written;
             Ok(())
         }
         Err(error) => {

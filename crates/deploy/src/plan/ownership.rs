@@ -4,6 +4,7 @@
 //! marks a node that is itself owned although it has children.
 
 use moorline_api::FIELD_MANAGER;
+use moorline_verdict::field_sets;
 use serde_json::{Map, Value, json};
 
 use super::last_applied;
@@ -38,7 +39,7 @@ const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
 /// that field to the writer, so an equal digest means that an apply would change nothing.
 pub(crate) fn fingerprint(live: &Value) -> Option<String> {
     let ours = entries(live).find(|entry| is_our_apply(entry))?;
-    Some(digest::of(&(&ours["fieldsV1"], &ours["time"])))
+    Some(digest::of(&(field_sets::of(ours), &ours["time"])))
 }
 
 pub(crate) fn has_predecessors(live: &Value) -> bool {
@@ -47,7 +48,7 @@ pub(crate) fn has_predecessors(live: &Value) -> bool {
 
 pub(crate) fn we_own_replicas(live: &Value) -> bool {
     entries(live)
-        .any(|entry| is_ours(entry) && entry["fieldsV1"][REPLICAS[0]][REPLICAS[1]].is_object())
+        .any(|entry| is_ours(entry) && field_sets::of(entry)[REPLICAS[0]][REPLICAS[1]].is_object())
 }
 
 /// Whether a controller has set the replica count through the scale subresource.
@@ -82,7 +83,11 @@ pub(crate) fn adopted(live: &Value, release_replicas: bool) -> Value {
         })
     });
     ours.into_iter()
-        .chain(entries(live).filter(|entry| !is_ours(entry)).cloned())
+        .chain(
+            entries(live)
+                .filter(|entry| !is_ours(entry))
+                .map(field_sets::unfolded),
+        )
         .collect()
 }
 
@@ -90,7 +95,7 @@ pub(crate) fn adopted(live: &Value, release_replicas: bool) -> Value {
 pub(crate) fn our_fields(live: &Value) -> Value {
     let mut all = json!({});
     for entry in entries(live).filter(|entry| is_ours(entry)) {
-        let mut fields = entry["fieldsV1"].clone();
+        let mut fields = field_sets::of(entry).into_owned();
         if entry["manager"] == UNTRACKED {
             object::remove(&mut fields, &["f:status"]);
             CONTROLLERS_FIELDS
@@ -106,7 +111,7 @@ pub(crate) fn others_fields(live: &Value) -> Value {
     let mut all = json!({});
     entries(live)
         .filter(|entry| !is_ours(entry))
-        .for_each(|entry| unite(&mut all, &entry["fieldsV1"]));
+        .for_each(|entry| unite(&mut all, &field_sets::of(entry)));
     all
 }
 
@@ -127,11 +132,9 @@ pub(crate) fn taken(
                     .iter()
                     .all(|key| other[key] == entry[key])
             };
-            let remaining = entries(after)
-                .find(same)
-                .map_or(&Value::Null, |other| &other["fieldsV1"]);
+            let remaining = field_sets::of(entries(after).find(same).unwrap_or(&Value::Null));
             let mut lost = Vec::new();
-            missing(&entry["fieldsV1"], remaining, "", &mut lost);
+            missing(&field_sets::of(entry), &remaining, "", &mut lost);
             lost.retain(|path| *path != annotation);
             (!lost.is_empty()).then(|| (entry["manager"].text().to_owned(), lost))
         });
@@ -177,7 +180,7 @@ fn is_predecessor(entry: &Value) -> bool {
 
 /// A client-side apply under another name, such as `kubectl create --save-config` or an old kubectl's.
 fn wrote_last_applied(entry: &Value) -> bool {
-    let annotations = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
+    let annotations = &field_sets::of(entry)["f:metadata"]["f:annotations"];
     annotations[format!("f:{}", last_applied::ANNOTATION)].is_object()
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_api::{Change, Error};
-use moorline_verdict::{Filter, Found, Requirement, Selector, Unknown};
+use moorline_verdict::{Filter, Found, Requirement, Selector, Unknown, field_sets};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -17,6 +17,8 @@ pub(super) struct Feed {
     by_label: BTreeMap<String, BTreeMap<String, BTreeSet<String>>>,
     /// Pods and Jobs that ended and were cleaned up before a judge could look.
     ended: BTreeMap<String, Arc<Value>>,
+    /// The replies to our writes, which are kept anyway and so serve in place of equal copies.
+    offered: BTreeMap<String, Arc<Value>>,
     /// The `resourceVersion` up to which the copy is known.
     version: String,
     /// When the last list was asked for and answered.
@@ -46,7 +48,7 @@ impl Feed {
                     .is_ok_and(|version: u64| Some(version) < self.position());
                 self.changes.everything |= self.error.take().is_some() || self.listed.is_none();
                 if !is_behind {
-                    self.replace_all(listing.items);
+                    self.replace_all(listing.items, &listing.unchanged);
                     self.version = listing.version;
                 }
                 (self.listed, self.listing) = (Some((asked, Instant::now())), false);
@@ -103,6 +105,20 @@ impl Feed {
         }
     }
 
+    pub(super) fn offer(&mut self, reply: &Arc<Value>) {
+        let holder = match self.has(reply.name(), version_of(reply)) {
+            true => &mut self.objects,
+            false => &mut self.offered,
+        };
+        holder.insert(reply.name().to_owned(), reply.clone());
+    }
+
+    pub(super) fn has(&self, name: &str, version: &str) -> bool {
+        self.objects
+            .get(name)
+            .is_some_and(|known| is_at(known, version))
+    }
+
     pub(super) fn is_forbidden(&self) -> bool {
         self.error.as_ref().is_some_and(Error::is_forbidden)
     }
@@ -133,9 +149,7 @@ impl Feed {
     }
 
     fn advance_to(&mut self, object: &Value) {
-        object["metadata"]["resourceVersion"]
-            .text()
-            .clone_into(&mut self.version);
+        version_of(object).clone_into(&mut self.version);
     }
 
     fn select(&self, selector: &Selector) -> Vec<Arc<Value>> {
@@ -163,8 +177,9 @@ impl Feed {
         }
     }
 
-    fn replace_all(&mut self, items: Vec<Value>) {
-        let present: BTreeSet<&str> = items.iter().map(Object::name).collect();
+    fn replace_all(&mut self, items: Vec<Value>, unchanged: &[String]) {
+        let mut present: BTreeSet<&str> = items.iter().map(Object::name).collect();
+        present.extend(unchanged.iter().map(String::as_str));
         let gone: Vec<String> = self
             .objects
             .keys()
@@ -173,9 +188,7 @@ impl Feed {
             .collect();
         gone.iter().for_each(|name| self.remove(name));
         for object in items {
-            if self.objects.get(object.name()).is_none_or(|known| {
-                object.version().is_none() || known.version() != object.version()
-            }) {
+            if !self.has(object.name(), version_of(&object)) {
                 self.put(object);
             }
         }
@@ -194,7 +207,10 @@ impl Feed {
                 .or_default()
                 .insert(name.clone());
         }
-        self.objects.insert(name, Arc::new(object));
+        let reply = self.offered.remove(&name);
+        let reply = reply.filter(|reply| is_at(reply, version_of(&object)));
+        let object = reply.unwrap_or_else(|| Arc::new(field_sets::fold(object)));
+        self.objects.insert(name, object);
     }
 
     fn remove(&mut self, name: &str) {
@@ -238,6 +254,14 @@ impl Changes {
     }
 }
 
+fn version_of(object: &Value) -> &str {
+    object["metadata"]["resourceVersion"].text()
+}
+
+fn is_at(object: &Value, version: &str) -> bool {
+    !version.is_empty() && version_of(object) == version
+}
+
 fn labels(object: &Value) -> impl Iterator<Item = (&str, &str)> {
     object
         .labels()
@@ -275,6 +299,7 @@ mod tests {
             listing: Listing {
                 items,
                 version: version.to_string(),
+                ..Listing::default()
             },
             asked: Instant::now(),
         }

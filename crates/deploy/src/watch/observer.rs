@@ -93,6 +93,10 @@ impl Observer {
     }
 
     pub(super) fn note_written(&self, id: &ObjectId, object: &Arc<Value>) {
+        let sources = self.sources.borrow();
+        let own = sources.get(&id.kind).into_iter().flatten();
+        own.filter(|source| source.cover == Cover::Own)
+            .for_each(|source| source.feed().offer(object));
         self.written
             .borrow_mut()
             .insert(id.clone(), (object.clone(), Instant::now()));
@@ -309,7 +313,9 @@ impl Source {
         let asked = Instant::now();
         self.apply(
             client
-                .list(scope, self.freshness)
+                .list_again(scope, self.freshness, |name, version| {
+                    self.feed().has(name, version)
+                })
                 .await
                 .map_or_else(Change::Failing, |listing| Change::Listed { listing, asked }),
         );

@@ -114,7 +114,7 @@ impl Bench<'_> {
             .context("web-0 is missing")?;
         let revision = &first["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"];
         ensure!(
-            *revision == app.revision.to_string(),
+            revision.as_str() == Some(&app.revision.to_string()),
             "web-0 is at revision {revision}"
         );
         Ok(())

@@ -68,23 +68,23 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             Some(programs::conda(&[HELM])?.join("helm")),
         ),
     };
-    let cluster = ControlPlane::start(Options {
-        audit_log: true,
-        ..Options::default()
-    })?;
-    let bench = Bench {
-        cluster: &cluster,
-        kubeconfig: cluster.kubeconfig(),
-        moorline,
-        helm,
-    };
     let mut results = Results::default();
     let rounds = arguments.rounds;
-    // The crowd and the 10,000 objects stay in the cluster, so they come last.
     for part in Part::value_variants()
         .iter()
         .filter(|part| arguments.only.is_empty() || arguments.only.contains(part))
     {
+        // No part pays for the objects that another has left.
+        let cluster = ControlPlane::start(Options {
+            audit_log: true,
+            ..Options::default()
+        })?;
+        let bench = Bench {
+            cluster: &cluster,
+            kubeconfig: cluster.kubeconfig(),
+            moorline: moorline.clone(),
+            helm: helm.clone(),
+        };
         match part {
             Part::Small => cases::compare(&bench, &tools, cases::SMALL, |_| rounds, &mut results)?,
             Part::Exit => cases::exit_delay(&bench, rounds, &mut results)?,

@@ -60,10 +60,7 @@ fn makes_pods_for(selector: &Selector, workload: &Value) -> bool {
     let spec = workload["spec"]
         .get("jobTemplate")
         .map_or(&workload["spec"], |job| &job["spec"]);
-    let mut labels = spec["template"]["metadata"]["labels"]
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
+    let labels = &spec["template"]["metadata"]["labels"];
     // A Service may pick out one pod of a StatefulSet by the label that the controller adds.
     let pod_name = "statefulset.kubernetes.io/pod-name";
     let wanted = selector
@@ -77,9 +74,11 @@ fn makes_pods_for(selector: &Selector, workload: &Value) -> bool {
         name.rsplit_once('-')
             .is_some_and(|(set, _)| set == workload.name())
     }) {
+        let mut labels = labels.as_object().cloned().unwrap_or_default();
         labels.insert(pod_name.to_owned(), name.as_str().into());
+        return selector.matches(&Value::Object(labels));
     }
-    selector.matches(&Value::Object(labels))
+    selector.matches(labels)
 }
 
 /// Whether it is right for the workload to have no serving pod.
