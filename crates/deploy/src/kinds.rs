@@ -51,6 +51,12 @@ pub(crate) fn runs_once(kind: &GroupKind) -> bool {
     is_pod(kind) || kind.is("batch", "Job")
 }
 
+/// Deleting one loses what was stored in it.
+pub(crate) fn holds_data(kind: &GroupKind) -> bool {
+    let core = ["PersistentVolumeClaim", "PersistentVolume", "Namespace"];
+    is_crd(kind) || core.iter().any(|name| kind.is("", name))
+}
+
 /// A kind that keeps pods coming.
 pub(crate) fn is_workload(kind: &GroupKind) -> bool {
     has_replicas(kind) || kind.is("apps", "DaemonSet") || kind.is("batch", "CronJob")

@@ -12,6 +12,16 @@ pub(crate) const HIDDEN: &str = "(hidden)";
 const SHORTEST: usize = 4;
 /// From this length a value is masked inside a longer word too.
 const DISTINCTIVE: usize = 8;
+const TELLING: [&str; 8] = [
+    "pass",
+    "pw",
+    "secret",
+    "token",
+    "key",
+    "auth",
+    "credential",
+    "dsn",
+];
 
 #[derive(Default)]
 pub(crate) struct Redactor {
@@ -100,11 +110,38 @@ fn add_forms(written: &str, encoded: bool, forms: &mut BTreeSet<String>) {
                 .map(str::to_owned),
         );
     }
+    add_parts(&plain, forms);
     forms.insert(if decoded.is_some() {
         compact
     } else {
         BASE64_STANDARD.encode(written)
     });
+}
+
+/// A program prints the parts of a value that it has parsed: a URL's password, or a setting of a JSON, YAML
+/// or `KEY=value` file. Only a setting with a telling name counts, since most are no secret.
+fn add_parts(plain: &str, forms: &mut BTreeSet<String>) {
+    let logins = plain.split("://").skip(1).filter_map(|url| {
+        let authority = url.split(|c: char| c == '/' || c.is_whitespace()).next()?;
+        Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    });
+    let settings = plain
+        .split(['\n', ',', ';', '&', '{'])
+        .filter_map(|setting| {
+            let (name, value) = setting.split_once(['=', ':'])?;
+            let name = name.to_ascii_lowercase();
+            let value = value.trim_matches(|c: char| c.is_whitespace() || "\"'}".contains(c));
+            TELLING
+                .iter()
+                .any(|word| name.contains(word))
+                .then_some(value)
+        });
+    forms.extend(
+        logins
+            .chain(settings)
+            .filter(|part| part.len() >= DISTINCTIVE)
+            .map(str::to_owned),
+    );
 }
 
 fn scalars(value: &Value, visit: &mut impl FnMut(&str)) {
@@ -156,6 +193,22 @@ mod tests {
             r#"bad "(hidden)""#
         );
         assert_eq!(masked(key, "  second line"), "  (hidden)");
+    }
+
+    #[test]
+    fn the_secret_parts_of_a_value_are_masked_alone() {
+        let parts = json!({"stringData": {
+            "url": "postgres://app:first-marker@db/shop",
+            "json": r#"{"region":"eu-central","apiToken":"second-marker"}"#,
+            "env": "MODE=production\nDB_PASSWORD='third-marker'\n",
+        }});
+        assert_eq!(
+            masked(
+                parts,
+                "first-marker second-marker third-marker eu-central production"
+            ),
+            "(hidden) (hidden) (hidden) eu-central production"
+        );
     }
 
     #[test]

@@ -155,6 +155,8 @@ pub enum KeepReason {
     OutsideSelector,
     #[error("it has no last-applied annotation, so krane would keep it")]
     NotAnnotated,
+    #[error("it was there before this release took it over, so the release lets go of it")]
+    TakenOver,
     #[error("{0}")]
     Unknown(String),
 }

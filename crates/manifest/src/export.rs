@@ -56,8 +56,8 @@ pub(crate) fn strip_server_fields(object: &mut Value) {
     };
     if is_set("/metadata/uid") || is_set("/metadata/resourceVersion") {
         strip_assigned_values(object);
+        remove(object, "", &["status"]);
     }
-    remove(object, "", &["status"]);
     remove(object, "/metadata", SERVER_METADATA);
     remove_and_tidy(object, "/metadata", "annotations", SERVER_ANNOTATIONS);
     for template in [

@@ -115,6 +115,8 @@ fn from_file(path: &str) -> Result<Vec<(Arc<str>, Node)>, BindingsError> {
     let is_json = match Path::new(path)
         .extension()
         .and_then(|extension| extension.to_str())
+        .map(str::to_ascii_lowercase)
+        .as_deref()
     {
         Some("json") => true,
         Some("yaml" | "yml") => false,

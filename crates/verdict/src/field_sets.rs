@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::fields::Fields;
+
 const KEY: &str = "fieldsV1";
 
 /// A folded object must not be sent to a server.
@@ -35,6 +37,31 @@ pub fn unfolded(entry: &Value) -> Value {
         *set = of(entry).into_owned();
     }
     unfolded
+}
+
+/// Follows one key of a managed-fields tree: `f:` a field, `k:` a list item by key, `v:` a set member.
+pub fn child<'a>(value: &'a Value, key: &str) -> &'a Value {
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let found = match key.split_once(':') {
+        Some(("f", field)) => value.get(field),
+        Some(("k", keys)) => {
+            let keys = parsed(keys);
+            // A key such as a port's protocol may have been left to its default.
+            let fits = |item: &&Value| {
+                keys.as_object()
+                    .into_iter()
+                    .flatten()
+                    .all(|(k, v)| item.get(k).is_none_or(|own| own == v))
+            };
+            value.items().iter().find(fits)
+        }
+        Some(("v", member)) => {
+            let member = parsed(member);
+            value.items().iter().find(|item| **item == member)
+        }
+        _ => None,
+    };
+    found.unwrap_or(&Value::Null)
 }
 
 #[cfg(test)]

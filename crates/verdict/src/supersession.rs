@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use crate::assessment::Assessment;
+use crate::field_sets::child;
 use crate::fields::Fields;
 use crate::look::Look;
-use crate::{Outcome, Problem, Subject, field_sets};
+use crate::{Outcome, Problem, Subject, Write, field_sets};
 
 const OUR_MANAGER: &str = "moorline";
 const RELEASE_LABEL: &str = "moorline.dev/release";
@@ -76,10 +77,16 @@ pub(crate) fn check(look: &mut Look, assessment: Assessment) -> Assessment {
 
 /// A workload that someone scales to zero has all of its pods ready, which proves nothing.
 fn unless_emptied(look: &mut Look, assessment: Assessment) -> Assessment {
-    let is_emptied =
-        look.live.desired_replicas() == 0 && look.subject.written.desired_replicas() > 0;
-    if !is_emptied || assessment.outcome != Outcome::Passed {
+    let subject = look.subject;
+    let was_empty = subject.written.desired_replicas() == 0;
+    let is_as_meant = was_empty
+        && (subject.write == Write::Unchanged || subject.manifest["spec"]["replicas"] == 0);
+    if look.live.desired_replicas() > 0 || is_as_meant || assessment.outcome != Outcome::Passed {
         return assessment;
+    }
+    if was_empty {
+        let cause = "it was left at its count of zero, so no pod shows that the change works";
+        return look.held_back(assessment, Problem::new("ScaledToZero", cause));
     }
     let owns_replicas =
         |entry: &&Value| field_sets::of(entry)["f:spec"].get("f:replicas").is_some();
@@ -190,31 +197,6 @@ fn collect_lost<'a>(
         }
         path.pop();
     }
-}
-
-/// Follows one key of a managed-fields tree: `f:` a field, `k:` a list item by key, `v:` a set member.
-fn child<'a>(value: &'a Value, key: &str) -> &'a Value {
-    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
-    let found = match key.split_once(':') {
-        Some(("f", field)) => value.get(field),
-        Some(("k", keys)) => {
-            let keys = parsed(keys);
-            // A key such as a port's protocol may have been left to its default.
-            let fits = |item: &&Value| {
-                keys.as_object()
-                    .into_iter()
-                    .flatten()
-                    .all(|(k, v)| item.get(k).is_none_or(|own| own == v))
-            };
-            value.items().iter().find(fits)
-        }
-        Some(("v", member)) => {
-            let member = parsed(member);
-            value.items().iter().find(|item| **item == member)
-        }
-        _ => None,
-    };
-    found.unwrap_or(&Value::Null)
 }
 
 fn is_empty(value: &Value) -> bool {

@@ -1,13 +1,15 @@
 //! `deploy`, `global-deploy` and `rollback`.
 
 use moorline_manifest::Loaded;
+use moorline_verdict::ObjectId;
 
 use super::admission::{Admitted, admit, protect_namespace};
-use super::preparation::{Request, prepare};
+use super::preparation::{Prepared, Request, prepare};
 use super::restoration::Restoration;
 use super::rollout::roll_out;
 use super::supervisor::{Stop, Supervisor};
 use crate::execute::Detail;
+use crate::prune::Candidate;
 use crate::record::{Revision, Store};
 use crate::set::Origin;
 use crate::site::{Site, failed_to};
@@ -170,13 +172,49 @@ async fn replay(
         prepared
             .candidates
             .retain(|candidate| restoration.may_prune(&candidate.id));
+        prepared
+            .candidates
+            .iter_mut()
+            .for_each(Candidate::spare_if_taken_over);
         Ok(prepared)
     });
     let mut prepared = prepared.await?;
-    Stop::unless_empty(std::mem::take(&mut prepared.faults))?;
-    Ok(roll_out(supervisor, site, prepared, Some(revision.number))
+    let refusals = leave_out_refused(&mut prepared)?;
+    let mut report = roll_out(supervisor, site, prepared, Some(revision.number))
         .await
-        .report)
+        .report;
+    if !refusals.is_empty() && report.outcome.is_success() {
+        report.outcome = RunOutcome::Failed;
+    }
+    report.faults.extend(refusals);
+    Ok(report)
+}
+
+/// An object that cannot go back, such as a claim that has grown, must not keep the rest broken.
+fn leave_out_refused(prepared: &mut Prepared) -> Result<Vec<Fault>, Stop> {
+    let faults = std::mem::take(&mut prepared.faults);
+    let refused = |id: &ObjectId| faults.iter().any(|fault| fault.object.as_ref() == Some(id));
+    prepared
+        .steps
+        .retain(|step| step.live.is_none() || !refused(step.id()));
+    let is_left_out = |fault: &Fault| {
+        let is_gone = |id: &ObjectId| prepared.steps.iter().all(|step| step.id() != id);
+        fault.class == FaultClass::Validation && fault.object.as_ref().is_some_and(is_gone)
+    };
+    if !faults.iter().all(is_left_out)
+        || !(faults.is_empty() || prepared.steps.iter().any(|step| step.writes()))
+    {
+        return Err(Stop::Faults(faults));
+    }
+    if !faults.is_empty() {
+        prepared.candidates.clear();
+    }
+    let advice =
+        "It was left as it is, the other objects were rolled back, and nothing was pruned.";
+    Ok(faults
+        .into_iter()
+        .map(|fault| fault.advise(advice))
+        .collect())
 }
 
 /// The record of a release that has been deployed.

@@ -201,9 +201,13 @@ impl<'a> Ledger<'a> {
             .iter()
             .filter(|step| kinds::runs_once(&step.id().kind) && step.earlier_run.is_none())
         {
+            let cleans_itself_up =
+                step.object.manifest["spec"]["ttlSecondsAfterFinished"].is_number();
             let state = match tracker.outcome_of(step.id()) {
-                Some(Outcome::Passed) => RunState::Passed,
-                Some(Outcome::Failed) => RunState::Failed,
+                Some((Outcome::Passed, status)) if status != "Started" => RunState::Passed,
+                Some((Outcome::Failed, _)) => RunState::Failed,
+                // Only a person deletes it then, to have it run again.
+                Some((Outcome::TimedOut, _)) if !cleans_itself_up => RunState::Failed,
                 _ if step.write == WriteState::Written => RunState::Started,
                 _ => continue,
             };

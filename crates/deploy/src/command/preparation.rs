@@ -5,7 +5,7 @@ use moorline_verdict::ObjectId;
 
 use super::supervisor::Stop;
 use crate::execute::{self, Detail, Preview};
-use crate::plan::{self, Planner, Step};
+use crate::plan::{self, Planner, Step, edits};
 use crate::prune::{self, Candidate, Moment};
 use crate::record::{Record, Store};
 use crate::set::{Declared, Origin};
@@ -79,6 +79,7 @@ pub(super) async fn prepare(
         replaying,
     };
     let (mut steps, mut faults) = planner.plan(objects, &live.map_err(Stop::Faults)?);
+    plan::recall(site, &store, &mut steps).await;
 
     let departures = departures && !steps.is_empty();
     let is_first = store.record().revisions.is_empty() && store.denied().is_none();
@@ -108,6 +109,7 @@ pub(super) async fn prepare(
             .into_iter()
             .for_each(|step| step.checked_after.clone_from(&prerequisites));
     }
+    steps.iter().for_each(|step| warn_of_additions(site, step));
     faults.extend(checked.faults.into_iter().chain(refusals));
     let tracker = Tracker::new(site, &settings.policy, observer);
     Ok(Prepared {
@@ -119,6 +121,25 @@ pub(super) async fn prepare(
         leftovers,
         faults,
     })
+}
+
+/// No deploy removes them, so what runs is more than what was declared.
+fn warn_of_additions(site: &Site, step: &Step) {
+    const NAMED: usize = 3;
+    let Some(live) = step.live.as_deref().filter(|_| step.is_applied()) else {
+        return;
+    };
+    for (manager, paths) in edits::additions(&step.claimed(live), &step.object.manifest) {
+        let more = match paths.len().saturating_sub(NAMED) {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let named = paths.into_iter().take(NAMED).collect::<Vec<_>>().join(", ");
+        site.session.warn_about(
+            Some(step.object.source.to_string()),
+            format!("{manager} added {named}{more} to {}, which stays; declare it, or remove it by hand", step.id()),
+        );
+    }
 }
 
 async fn find_departures(

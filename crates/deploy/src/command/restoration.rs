@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use moorline_manifest::{Document, Source};
-use moorline_verdict::{GroupKind, ObjectId};
+use moorline_verdict::{GroupKind, ObjectId, annotations};
 use serde_json::Value;
 
 use super::supervisor::Stop;
 use crate::object::Object;
 use crate::record::{Revision, Store};
-use crate::set::{self, Declared, Origin};
+use crate::set::{self, Declared, Method, Origin};
 use crate::site::Site;
 use crate::{Fault, Settings, kinds};
 
@@ -63,8 +63,20 @@ impl Restoration {
             }));
             is_partial = revision.partial;
         }
+        // What took a deletion to change takes one to change back.
+        let forced = undone.iter().map(|document| &document.body).filter(|body| {
+            annotations::get(body, "deploy-method-override") == Some("replace-force")
+        });
+        let forced: BTreeSet<Key> = forced.map(key).collect();
+        let mut objects = declared(site, settings, restored).await?;
+        for object in objects
+            .iter_mut()
+            .filter(|object| forced.contains(&key(&object.manifest)))
+        {
+            object.method = Method::ReplaceForce;
+        }
         Ok(Self {
-            objects: declared(site, settings, restored).await?,
+            objects,
             prunable: target.partial.then_some(added),
         })
     }

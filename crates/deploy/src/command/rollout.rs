@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use moorline_verdict::{ObjectId, Outcome, Problem, Verdict};
+use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::preparation::Prepared;
@@ -15,8 +16,8 @@ use crate::record::RunState;
 use crate::site::Site;
 use crate::watch::{LogStreams, Tracker, Wait};
 use crate::{
-    Awaited, Event, FaultClass, ObjectReport, Phase, PruneWhen, Report, RunOutcome, Settings,
-    execute, kinds,
+    Awaited, Event, FaultClass, KeepReason, ObjectReport, Phase, PruneWhen, Report, RunOutcome,
+    Settings, execute, kinds,
 };
 
 struct Rollout<'a> {
@@ -234,11 +235,41 @@ impl Rollout<'_> {
         }
         self.tracker.settle(wait).await;
         if self.has_passed() && !self.candidates.is_empty() {
+            self.spare_workloads_without_successor();
             self.prune().await?;
             // The pass must still hold at the end.
             self.tracker.settle(wait).await;
         }
         Ok(())
+    }
+
+    /// A workload that is unverified and has no pod cannot stand in for one that works.
+    fn spare_workloads_without_successor(&mut self) {
+        let is_workload = |id: &ObjectId| id.kind.group == "apps";
+        let idle = self.steps.iter().find(|step| {
+            let status = step
+                .live
+                .as_ref()
+                .map_or(&Value::Null, |live| &live["status"]);
+            is_workload(step.id())
+                && matches!(
+                    self.tracker.outcome_of(step.id()),
+                    Some((Outcome::Unverified, _))
+                )
+                && ["readyReplicas", "numberReady"]
+                    .iter()
+                    .all(|count| status[count].as_i64() < Some(1))
+        });
+        let reason = idle.map(|step| {
+            KeepReason::Unknown(format!("{} is unverified and has no ready pod", step.id()))
+        });
+        for candidate in self
+            .candidates
+            .iter_mut()
+            .filter(|candidate| is_workload(&candidate.id))
+        {
+            candidate.reprieve = candidate.reprieve.take().or_else(|| reason.clone());
+        }
     }
 
     /// A Service must not pass on the pods of a workload that is then pruned.

@@ -10,9 +10,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{PARALLEL_WRITES, deferral, faults_of, is_general, misfit, refusal, write};
-use crate::plan::{Step, diff, ownership, simulation, strategy};
+use crate::plan::{Step, diff, edits, ownership, simulation, strategy};
 use crate::site::Site;
-use crate::{Action, Fault, FaultClass, FieldChange, WriteState, kinds, object};
+use crate::{Action, Fault, FaultClass, FieldChange, WriteState, kinds};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
@@ -149,7 +149,7 @@ async fn explain(site: &Site, step: &Step, error: &Error) -> Vec<Fault> {
     faults
 }
 
-/// An admission rule can quote the values that a Secret has now, as well as those that it is given.
+/// An admission rule, or a pod's log, can quote the values that a Secret has had until now.
 async fn learn_former_values(site: &Site, step: &Step, live: Option<&Value>) {
     let Some(live) = live.filter(|_| kinds::is_secret(&step.id().kind)) else {
         return;
@@ -169,7 +169,22 @@ async fn learn_former_values(site: &Site, step: &Step, live: Option<&Value>) {
     }
 }
 
+/// An edit can clash with the manifest, as a `value` does with a `valueFrom`. Then the manifest wins.
 async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Preview>, Error> {
+    let is_edited = step.is_applied() && step.live.as_deref().is_some_and(edits::has_any);
+    match attempt(site, step, detail).await {
+        Err(error)
+            if error.code() == Some(422) && is_edited && !step.overrules_edits.replace(true) =>
+        {
+            let overruled = attempt(site, step, detail).await;
+            step.overrules_edits.set(overruled.is_ok());
+            overruled.or(Err(error))
+        }
+        result => result,
+    }
+}
+
+async fn attempt(site: &Site, step: &Step, detail: Detail) -> Result<Option<Preview>, Error> {
     let shape = if detail == Detail::Changes && step.live.is_some() {
         Shape::Full
     } else {
@@ -177,7 +192,8 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
     };
     let adopting = step.is_applied()
         && step.live.as_deref().is_some_and(|live| {
-            ownership::has_predecessors(live) || strategy::switch(&step.object, live).is_some()
+            ownership::has_predecessors(&step.claimed(live))
+                || strategy::switch(&step.object, live).is_some()
         });
     let at = write::address(site, step);
     let live = match &step.live {
@@ -196,12 +212,12 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
     let sent = match (step.action, live.as_deref()) {
         (Action::Recreate, _) => match site.client.create(at, &body, Mode::DryRun, shape).await {
             Err(error) if !is_blocked_by_predecessor(&error) => Err(error),
-            // An apply shows what differs, unless the difference is the reason for recreating.
-            _ if detail == Detail::Changes => match apply().await {
-                Err(_) => return Ok(Some(Preview::default())),
+            // An apply shows what differs, unless the difference is the reason for recreating. A quota
+            // that refuses it too has no room even when the old object is gone.
+            _ => match apply().await {
+                Err(error) if !exceeds_quota(&error) => return Ok(Some(Preview::default())),
                 applied => applied,
             },
-            _ => return Ok(None),
         },
         (Action::Replace, Some(live)) => {
             write::replace(site, at, body.clone(), live, Mode::DryRun, shape).await
@@ -209,15 +225,13 @@ async fn dry_run(site: &Site, step: &Step, detail: Detail) -> Result<Option<Prev
         (Action::Create, _) if !step.is_applied() => {
             site.client.create(at, &body, Mode::DryRun, shape).await
         }
+        _ if step.object.repeats_keys => write::merge(site, step, Mode::DryRun, shape).await,
         (_, Some(live)) if adopting => {
             after_adoption(site, step, (live, &body), apply().await, shape).await
         }
         _ => apply().await,
     };
-    let is_quiet = sent
-        .as_ref()
-        .map_or_else(is_general, |reply| reply.warnings.is_empty());
-    if !is_quiet || detail == Detail::Changes {
+    if !sent.as_ref().is_err_and(is_general) {
         learn_former_values(site, step, live.as_deref()).await;
     }
     let reply = match sent {
@@ -257,10 +271,7 @@ async fn after_adoption(
     }) {
         return applied;
     }
-    let mut expected = simulation::after_adoption(live, body);
-    if let Some(field) = strategy::switch(&step.object, live) {
-        object::remove(&mut expected, &["spec", field, strategy::SETTINGS]);
-    }
+    let expected = simulation::expected(step, live, body);
     match write::replace(
         site,
         write::address(site, step),
@@ -282,8 +293,9 @@ async fn after_adoption(
 /// Whether a create fails only because the object that it will replace is still there. The server says
 /// so after it has validated the new one.
 fn is_blocked_by_predecessor(error: &Error) -> bool {
-    let message = error.to_string();
-    error.is_conflict()
-        || message.contains("exceeded quota")
-        || message.contains("already allocated")
+    error.is_conflict() || exceeds_quota(error) || error.to_string().contains("already allocated")
+}
+
+fn exceeds_quota(error: &Error) -> bool {
+    error.to_string().contains("exceeded quota")
 }

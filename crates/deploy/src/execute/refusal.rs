@@ -194,7 +194,8 @@ fn advice(message: &str) -> Option<&'static str> {
     ]) {
         Some(
             "This cannot be changed in place. Undo the change, give the object a new name, or have it deleted and \
-             created again with the annotation moorline.dev/deploy-method-override: replace-force.",
+             created again with the annotation moorline.dev/deploy-method-override: replace-force, \
+             which interrupts a workload and loses a volume's data.",
         )
     } else if says(&["expected string", "must be of type string"]) {
         Some(

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{PARALLEL_WRITES, faults_of, is_general};
 use crate::object::{self, Object};
-use crate::plan::{Step, ownership, strategy};
+use crate::plan::{Step, ownership, simulation, strategy};
 use crate::set::Method;
 use crate::site::Site;
 use crate::{Action, Fault, FaultClass, WriteState, release};
@@ -68,6 +68,9 @@ async fn write(site: &Site, step: &mut Step) -> Result<(), Error> {
     step.write = WriteState::Uncertain;
     let (at, shape) = (address(site, step), step.object.shape());
     let sent = match (step.object.method, step.live.as_deref()) {
+        (Method::Apply, _) if step.object.repeats_keys => {
+            merge(site, step, Mode::Real, shape).await
+        }
         (Method::Apply, _) => apply(site, step).await,
         (Method::Replace, Some(live)) => {
             replace(
@@ -152,13 +155,39 @@ async fn apply(site: &Site, step: &Step) -> Result<Reply, Error> {
         .await
 }
 
+/// For what server-side apply refuses: the merge is made here, and sent whole.
+pub(super) async fn merge(
+    site: &Site,
+    step: &Step,
+    mode: Mode,
+    shape: Shape,
+) -> Result<Reply, Error> {
+    let at = address(site, step);
+    let mut conflicts = 0;
+    loop {
+        let sent = match site.client.get(at, Shape::Full).await? {
+            None => site.client.create(at, &step.body(), mode, shape).await,
+            Some(live) => {
+                let mut merged = simulation::expected(step, &live, &step.body_with_count(&live));
+                let version = live["metadata"]["resourceVersion"].clone();
+                object::set(&mut merged, &["metadata", "resourceVersion"], version);
+                site.client.replace(at, &merged, mode, shape).await
+            }
+        };
+        match sent {
+            Err(error) if error.is_conflict() && conflicts < CONFLICT_RETRIES => conflicts += 1,
+            sent => return sent,
+        }
+    }
+}
+
 /// Makes our predecessors' fields ours, so that the apply removes those that the manifest dropped.
 async fn adopt(site: &Site, step: &Step, live: &Value) -> Result<(), Error> {
     let at = address(site, step);
     let mut newer = None;
     let mut conflicts = 0;
     loop {
-        let live = newer.as_ref().unwrap_or(live);
+        let live = &*step.claimed(newer.as_ref().unwrap_or(live));
         if !step.needs_adoption(live) {
             return Ok(());
         }
@@ -256,5 +285,10 @@ async fn recreate(site: &Site, step: &Step, live: &Value) -> Result<Reply, Error
         )
         .await;
     }
-    create(site, step, &step.body_with_count(live)).await
+    let created = create(site, step, &step.body_with_count(live)).await;
+    if created.is_err() {
+        site.session
+            .warn(format!("The old {} has been deleted.", step.id()));
+    }
+    created
 }

@@ -1,6 +1,8 @@
 //! Decides what to do with each object, from what was declared, recorded and observed.
 
 pub(crate) mod diff;
+pub(crate) mod edits;
+mod former;
 pub(crate) mod last_applied;
 mod live;
 pub(crate) mod ownership;
@@ -12,9 +14,10 @@ pub(crate) mod strategy;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use moorline_verdict::{GroupKind, ObjectId};
+use moorline_verdict::{GroupKind, ObjectId, annotations};
 use serde_json::Value;
 
+pub(crate) use former::recall;
 pub(crate) use live::{Live, observe};
 pub(crate) use stage::Stage;
 pub(crate) use step::Step;
@@ -81,7 +84,16 @@ impl Planner<'_> {
             .iter()
             .map(|holding| (holding.id(&self.release.namespace), holding))
             .collect();
-        let autoscaled = autoscaled(&objects, live);
+        let is_leaving = |autoscaler: &Value| {
+            let kind = GroupKind::of(autoscaler);
+            let mut held = holdings
+                .iter()
+                .filter(|(id, _)| id.kind == kind && id.name == autoscaler.name());
+            self.settings.prune
+                && annotations::get(autoscaler, "prune") != Some("false")
+                && held.any(|(_, holding)| holding.is(autoscaler, &self.release.label(true)))
+        };
+        let autoscaled = autoscaled(&objects, live, is_leaving);
         let mut faults = Vec::new();
         let steps = objects.into_iter().map(|object| {
             let found = live.objects.get(&object.id).cloned();
@@ -97,6 +109,8 @@ impl Planner<'_> {
                 annotated: object.method == Method::Apply
                     && (self.settings.write_last_applied || annotated),
                 live: found,
+                former: None,
+                overrules_edits: false.into(),
                 earlier_run: None,
                 takeover: Takeover::default(),
                 checked_after: Vec::new(),
@@ -129,7 +143,25 @@ impl Planner<'_> {
                 .advise(advice))
         };
         match step.object.method {
-            Method::ReplaceForce if self.replaying && has_content(step) => Ok(Action::Unchanged),
+            Method::ReplaceForce
+                if has_content(step) && !self.runs_afresh(&step.object.content) =>
+            {
+                // What was only edited is put right in place.
+                step.object.method = Method::Apply;
+                Ok(if is_proven(step) {
+                    Action::Unchanged
+                } else {
+                    Action::Update
+                })
+            }
+            Method::ReplaceForce
+                if kinds::holds_data(&step.id().kind) && !self.settings.prune_data =>
+            {
+                refuse(
+                    "replace-force would delete it, and with it its data",
+                    "Give it a new name instead, or pass --prune-data if the data may go.",
+                )
+            }
             Method::ReplaceForce => Ok(Action::Recreate),
             _ if kinds::is_pod(&step.id().kind) => refuse(
                 "it existed before the deploy started",
@@ -160,8 +192,6 @@ impl Planner<'_> {
     fn already_ran(&self, step: &mut Step) -> bool {
         let content = &step.object.content;
         let is_pod = kinds::is_pod(&step.id().kind);
-        let made_afresh =
-            step.object.method == Method::ReplaceForce || step.object.prefix().is_some();
         if has_content(step) {
             // A Job that was edited is put right like any object, which does not run it again.
             let needs_repair = !is_pod && step.is_applied() && !is_proven(step);
@@ -171,7 +201,7 @@ impl Planner<'_> {
         // A write that leaves the object in place starts no run.
         let stays =
             step.live.is_some() && !self.replaying && step.object.method != Method::ReplaceForce;
-        if stays || (made_afresh && self.runs_afresh(content)) {
+        if stays || self.runs_afresh(content) {
             return false;
         }
         step.earlier_run = self.earlier_run(&step.object);
@@ -190,7 +220,7 @@ impl Planner<'_> {
             })
     }
 
-    /// Whether an unchanged `generateName` or `replace-force` object is made anew.
+    /// Whether an unchanged object is made anew, if it is gone or has `generateName` or `replace-force`.
     fn runs_afresh(&self, content: &str) -> bool {
         let every_deploy = self.settings.one_offs == OneOffs::EveryDeploy && !self.is_resuming();
         !self.replaying
@@ -262,9 +292,8 @@ fn has_content(step: &Step) -> bool {
 }
 
 fn is_proven(step: &Step) -> bool {
-    step.held().is_some_and(|(holding, live)| {
-        holding.proof == Some(step.proof(live)) && !ownership::has_predecessors(live)
-    })
+    step.held()
+        .is_some_and(|(holding, live)| holding.proof == Some(step.proof(live)))
 }
 
 #[derive(Default)]
@@ -273,15 +302,22 @@ struct Autoscaled {
     from_zero: BTreeSet<(GroupKind, String)>,
 }
 
-fn autoscaled(objects: &[Declared], live: &Live) -> Autoscaled {
+/// One of the release's own autoscalers counts only as the set has it now.
+fn autoscaled(
+    objects: &[Declared],
+    live: &Live,
+    is_leaving: impl Fn(&Value) -> bool,
+) -> Autoscaled {
     let declared = objects
         .iter()
         .filter(|object| object.id.kind.is("autoscaling", "HorizontalPodAutoscaler"));
     let mut autoscaled = Autoscaled::default();
-    for autoscaler in declared
-        .map(|object| &*object.manifest)
-        .chain(live.autoscalers.iter().flatten())
-    {
+    for autoscaler in declared.map(|object| &*object.manifest).chain(
+        live.autoscalers
+            .iter()
+            .flatten()
+            .filter(|live| !is_leaving(live)),
+    ) {
         let target = &autoscaler["spec"]["scaleTargetRef"];
         let key = (GroupKind::of(target), target["name"].text().to_owned());
         if autoscaler.controller().is_some() || autoscaler["spec"]["minReplicas"] == 0 {

@@ -14,8 +14,9 @@ use crate::object::{self, Object};
 /// Server-side apply removes a field only if no other manager owns it, so these managers' fields are
 /// made ours: they stand for earlier deploys of the same manifests. Our own name is among them for
 /// creates and replaces, which the server books apart from applies.
-const PREDECESSORS: [&str; 4] = [
+const PREDECESSORS: [&str; 5] = [
     "kubectl-client-side-apply",
+    "helm",
     "kubectl-replace",
     UNTRACKED,
     FIELD_MANAGER,
@@ -35,9 +36,14 @@ const CONTROLLERS_FIELDS: [[&str; 2]; 5] = [
 
 const REPLICAS: [&str; 2] = ["f:spec", "f:replicas"];
 
-/// A digest of the fields that our last apply still owns. Another writer's change to any of them moves
+/// A digest of the fields that our last write still owns. Another writer's change to any of them moves
 /// that field to the writer, so an equal digest means that an apply would change nothing.
 pub(crate) fn fingerprint(live: &Value) -> Option<String> {
+    if has_predecessors(live) {
+        let ours = entries(live).filter(|entry| is_ours(entry));
+        let ours = ours.map(|entry| (&entry["manager"], field_sets::of(entry), &entry["time"]));
+        return Some(digest::of(&ours.collect::<Vec<_>>()));
+    }
     let ours = entries(live).find(|entry| is_our_apply(entry))?;
     Some(digest::of(&(field_sets::of(ours), &ours["time"])))
 }
@@ -133,12 +139,18 @@ pub(crate) fn taken(
                     .all(|key| other[key] == entry[key])
             };
             let remaining = field_sets::of(entries(after).find(same).unwrap_or(&Value::Null));
-            let mut lost = Vec::new();
-            missing(&field_sets::of(entry), &remaining, "", &mut lost);
+            let mut lost = paths_beyond(&field_sets::of(entry), &remaining);
             lost.retain(|path| *path != annotation);
             (!lost.is_empty()).then(|| (entry["manager"].text().to_owned(), lost))
         });
     losses.collect()
+}
+
+/// The paths of the fields that `set` has and `other` lacks.
+pub(super) fn paths_beyond(set: &Value, other: &Value) -> Vec<String> {
+    let mut paths = Vec::new();
+    missing(set, other, "", &mut paths);
+    paths
 }
 
 /// Who wrote the object, for one that no release holds.
@@ -158,11 +170,11 @@ pub(crate) fn is_leaf(node: &Value) -> bool {
     node.as_object().is_some_and(Map::is_empty)
 }
 
-fn entries(live: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     live["metadata"]["managedFields"].items()
 }
 
-fn is_ours(entry: &Value) -> bool {
+pub(super) fn is_ours(entry: &Value) -> bool {
     is_our_apply(entry) || is_predecessor(entry)
 }
 
@@ -173,9 +185,15 @@ fn is_our_apply(entry: &Value) -> bool {
 }
 
 fn is_predecessor(entry: &Value) -> bool {
-    entry["operation"] == "Update"
-        && entry["subresource"].is_null()
-        && (PREDECESSORS.contains(&entry["manager"].text()) || wrote_last_applied(entry))
+    let manager = entry["manager"].text();
+    // Under its bare name, kubectl applies on the server, and puts an earlier template back.
+    let is_undo =
+        || manager == "kubectl" && field_sets::of(entry)["f:spec"]["f:template"].is_object();
+    entry["subresource"].is_null()
+        && match entry["operation"].text() {
+            "Update" => PREDECESSORS.contains(&manager) || is_undo() || wrote_last_applied(entry),
+            _ => matches!(manager, "kubectl" | "helm"),
+        }
 }
 
 /// A client-side apply under another name, such as `kubectl create --save-config` or an old kubectl's.

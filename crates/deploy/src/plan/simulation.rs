@@ -7,9 +7,18 @@
 use serde_json::Value;
 
 use super::ownership::{self, is_leaf};
+use super::{Step, strategy};
 use crate::object;
 
-pub(crate) fn after_adoption(live: &Value, desired: &Value) -> Value {
+pub(crate) fn expected(step: &Step, live: &Value, desired: &Value) -> Value {
+    let mut expected = after_adoption(&step.claimed(live), desired);
+    if let Some(field) = strategy::switch(&step.object, live) {
+        object::remove(&mut expected, &["spec", field, strategy::SETTINGS]);
+    }
+    expected
+}
+
+fn after_adoption(live: &Value, desired: &Value) -> Value {
     let owners = Owners {
         ours: &ownership::our_fields(live),
         others: &ownership::others_fields(live),

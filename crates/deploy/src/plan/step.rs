@@ -1,11 +1,13 @@
 //! What is to be done with one object, and how far that has come.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use moorline_verdict::{ObjectId, Subject, Write};
 use serde_json::Value;
 
-use super::{Stage, diff, last_applied, ownership};
+use super::{Stage, diff, edits, last_applied, ownership};
 use crate::object::{self, Object};
 use crate::record::{Holding, RunState};
 use crate::set::{Declared, Method};
@@ -21,6 +23,10 @@ pub(crate) struct Step {
     pub(crate) live: Option<Arc<Value>>,
     /// What the record had under this id.
     pub(crate) holding: Option<Holding>,
+    /// The manifest that was deployed before, if people have edited the object.
+    pub(crate) former: Option<Value>,
+    /// Set by the dry run if the manifest is valid only without people's edits.
+    pub(crate) overrules_edits: Cell<bool>,
     /// Whether the live replica count is left alone.
     pub(crate) keeps_replicas: bool,
     /// Whether it gets the last-applied annotation.
@@ -83,6 +89,19 @@ impl Step {
             object::set(&mut body, &["spec", "replicas"], count.clone());
         }
         body
+    }
+
+    /// `live`, with the fields that are to be taken from people booked to a predecessor.
+    pub(crate) fn claimed<'a>(&self, live: &'a Value) -> Cow<'a, Value> {
+        if !edits::has_any(live) {
+            return Cow::Borrowed(live);
+        }
+        let claim = edits::Claim {
+            former: self.former.as_ref(),
+            desired: &self.body_with_count(live),
+            overrule: self.overrules_edits.get(),
+        };
+        edits::claimed(live, claim)
     }
 
     /// Whether `live` needs its owners rewritten before an apply.
@@ -154,6 +173,8 @@ impl Step {
             content: self.object.content.clone(),
             prefix: self.object.prefix().map(str::to_owned),
             pruned_by_annotation,
+            taken_over: self.takeover.object_from.is_some()
+                || self.held().is_some_and(|(holding, _)| holding.taken_over),
             ..Holding::default()
         };
         let uid = self.live.as_deref().map(|live| live.uid().to_owned());

@@ -31,6 +31,8 @@ use safeguards::{Facts, Fate};
 pub(crate) struct Candidate {
     pub(crate) id: ObjectId,
     holding: Option<Holding>,
+    /// Why it stays, where the command knows better than the safeguards.
+    pub(crate) reprieve: Option<KeepReason>,
 }
 
 /// An object that every safeguard lets go.
@@ -91,7 +93,11 @@ pub(crate) async fn candidates(
     );
     Ok(found
         .into_iter()
-        .map(|(id, holding)| Candidate { id, holding })
+        .map(|(id, holding)| Candidate {
+            id,
+            holding,
+            reprieve: None,
+        })
         .collect())
 }
 
@@ -162,7 +168,18 @@ pub(crate) async fn decide(
                 label: &label,
                 crd: read.crd.as_deref(),
             };
-            match safeguards::fate(&id, candidate.holding.as_ref(), live, &facts) {
+            let fate = match (
+                safeguards::fate(&id, candidate.holding.as_ref(), live, &facts),
+                &candidate.reprieve,
+            ) {
+                (Fate::Prune, Some(reason)) => Fate::Keep(reason.clone()),
+                (fate, _) => fate,
+            };
+            match fate {
+                Fate::Keep(reason @ KeepReason::TakenOver) => {
+                    decision.released.push(id.clone());
+                    decision.kept.push(Kept { id, reason });
+                }
                 Fate::Prune => decision.doomed.push(Doomed {
                     candidate: candidate.clone(),
                     resource: read.resource.clone(),
@@ -279,6 +296,19 @@ async fn read_kind(
         objects,
         crd: crd.map(Arc::new),
     }))
+}
+
+impl Candidate {
+    /// Going back must not delete what was there before.
+    pub(crate) fn spare_if_taken_over(&mut self) {
+        if self
+            .holding
+            .as_ref()
+            .is_some_and(|holding| holding.taken_over)
+        {
+            self.reprieve = Some(KeepReason::TakenOver);
+        }
+    }
 }
 
 impl Decision {

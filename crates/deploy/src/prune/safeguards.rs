@@ -74,12 +74,7 @@ fn may_hold_data(id: &ObjectId, live: &Value, crd: Option<&Value>) -> bool {
         && crd.and_then(|crd| annotations::get(crd, "prunable")) != Some("true");
     // Without it, no secrets.ejson of the namespace can be decrypted.
     let keys = kinds::is_secret(kind) && id.name == crate::set::KEYS_SECRET;
-    kind.is("", "PersistentVolumeClaim")
-        || kind.is("", "PersistentVolume")
-        || kinds::is_crd(kind)
-        || deletes_claims
-        || custom
-        || keys
+    kinds::holds_data(kind) || deletes_claims || custom || keys
 }
 
 #[cfg(test)]

@@ -56,6 +56,9 @@ pub(crate) struct Holding {
     /// Whether it was left to krane's rule that only an object with the last-applied annotation is pruned.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) pruned_by_annotation: bool,
+    /// Whether it was there before the release had it, so that a rollback must leave it.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(crate) taken_over: bool,
     /// Whether it left the set earlier, and a safeguard kept it.
     #[serde(skip_serializing_if = "is_false")]
     pub(crate) kept: bool,

@@ -2,6 +2,8 @@
 
 mod ejson;
 mod normalize;
+mod nulls;
+mod repeats;
 mod resolve;
 mod secret;
 
@@ -32,6 +34,8 @@ pub(crate) struct Declared {
     /// A digest of the manifest without any generated name.
     pub(crate) content: String,
     pub(crate) method: Method,
+    /// Whether server-side apply would refuse one of its lists.
+    pub(crate) repeats_keys: bool,
     pub(crate) served: Arc<Served>,
 }
 
@@ -166,6 +170,7 @@ impl Declared {
             _ => Method::Apply,
         };
         Self {
+            repeats_keys: !kinds::is_custom(&id.kind.group) && repeats::find(&manifest).is_some(),
             id,
             manifest: Arc::new(manifest),
             source,
@@ -234,7 +239,7 @@ fn check(
     }
     let (invalid, mut warnings) = moorline_verdict::validate(body, served.crd.as_deref());
     errors.extend(invalid);
-    warnings.extend(normalize::normalize(body, &id.kind));
+    warnings.extend(normalize::normalize(body, &id.kind, served));
     for warning in warnings {
         site.session.warn_about(
             Some(source.at_field(&warning.field).to_string()),

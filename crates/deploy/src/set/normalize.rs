@@ -4,18 +4,10 @@ use moorline_verdict::GroupKind;
 use moorline_verdict::annotations::Finding;
 use serde_json::Value;
 
-use super::finding;
+use super::resolve::Served;
+use super::{finding, nulls, repeats};
 use crate::object::{self, Object};
 use crate::{kinds, release};
-
-/// Maps in which a key without a value stands for the empty string.
-const STRING_MAPS: [&str; 5] = [
-    "annotations",
-    "data",
-    "labels",
-    "matchLabels",
-    "nodeSelector",
-];
 
 /// The server's own messages for these faults name no field.
 pub(super) fn check_metadata(body: &Value) -> Vec<Finding> {
@@ -45,7 +37,7 @@ pub(super) fn check_metadata(body: &Value) -> Vec<Finding> {
 }
 
 /// Returns warnings.
-pub(super) fn normalize(body: &mut Value, kind: &GroupKind) -> Vec<Finding> {
+pub(super) fn normalize(body: &mut Value, kind: &GroupKind, served: &Served) -> Vec<Finding> {
     let unused = if body.name().is_empty() {
         "name"
     } else {
@@ -55,14 +47,23 @@ pub(super) fn normalize(body: &mut Value, kind: &GroupKind) -> Vec<Finding> {
     // An export of an object that some release holds must not bring that release's label along.
     object::remove(body, &["metadata", "labels", release::LABEL]);
 
-    let mut warnings = Vec::new();
-    if kinds::is_custom(&kind.group) || kinds::is_crd(kind) {
-        // A schema may give null a meaning.
-        body.get_mut("metadata").into_iter().for_each(drop_nulls);
-        return warnings;
+    // Only a custom kind without a status subresource stores a status that it is given.
+    if served.resource.has_status || !kinds::is_custom(&kind.group) {
+        object::remove(body, &["status"]);
     }
-    drop_nulls(body);
-    drop_shadowed_variables(body, &mut warnings);
+    if kinds::is_custom(&kind.group) || kinds::is_crd(kind) {
+        body.get_mut("metadata")
+            .into_iter()
+            .for_each(nulls::drop_all);
+        if !kinds::is_crd(kind) {
+            nulls::drop_meaningless(body, served.crd.as_deref());
+        }
+        return Vec::new();
+    }
+    nulls::drop_all(body);
+    let warnings = Vec::from_iter(
+        repeats::find(body).map(|(list, key)| finding("spec", format!("{list} has {key} twice"))),
+    );
 
     // The server gives these their pods' labels if they have none, which our label would prevent.
     let unlabelled = body
@@ -80,98 +81,11 @@ pub(super) fn normalize(body: &mut Value, kind: &GroupKind) -> Vec<Finding> {
     warnings
 }
 
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(map) => map.retain(|key, child| {
-            match child
-                .as_object_mut()
-                .filter(|_| STRING_MAPS.contains(&key.as_str()))
-            {
-                Some(strings) => strings
-                    .values_mut()
-                    .filter(|value| value.is_null())
-                    .for_each(|value| *value = "".into()),
-                None => drop_nulls(child),
-            }
-            !child.is_null()
-        }),
-        _ => {}
-    }
-}
-
-/// A container sees the last of two variables with one name, and `kubectl apply` accepts both, but
-/// server-side apply refuses them. One that a later variable refers to is left for it to refuse.
-fn drop_shadowed_variables(value: &mut Value, warnings: &mut Vec<Finding>) {
-    match value {
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| drop_shadowed_variables(item, warnings)),
-        Value::Object(map) => {
-            if let Some(Value::Array(variables)) = map.get_mut("env") {
-                let mut index = 0;
-                while let Some((variable, later)) =
-                    variables.get(index..).and_then(<[Value]>::split_first)
-                {
-                    let name = variable["name"].text();
-                    let shadow = later.iter().position(|other| other["name"].text() == name);
-                    let refers =
-                        |other: &Value| other["value"].text().contains(&format!("$({name})"));
-                    if shadow.is_some_and(|shadow| {
-                        !name.is_empty() && !later.iter().take(shadow + 1).any(refers)
-                    }) {
-                        warnings.push(finding("spec", format!("the variable {name} is set twice in one container; the last one is used")));
-                        variables.remove(index);
-                    } else {
-                        index += 1;
-                    }
-                }
-            }
-            map.values_mut()
-                .for_each(|child| drop_shadowed_variables(child, warnings));
-        }
-        _ => {}
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    fn normalized(mut body: Value, group: &str, kind: &str) -> (Value, usize) {
-        let warnings = normalize(&mut body, &GroupKind::new(group, kind));
-        (body, warnings.len())
-    }
-
-    #[test]
-    fn nulls_go_from_built_in_kinds_but_an_empty_key_stays() {
-        let body = json!({"metadata": {"name": "a", "annotations": null}, "data": {"blank": null}, "immutable": null});
-        assert_eq!(
-            normalized(body, "", "ConfigMap").0,
-            json!({"metadata": {"name": "a"}, "data": {"blank": ""}})
-        );
-        let custom = json!({"metadata": {"name": "a"}, "spec": {"nullable": null}});
-        assert_eq!(
-            normalized(custom.clone(), "example.com", "Widget").0,
-            custom
-        );
-    }
-
-    #[test]
-    fn a_shadowed_variable_goes_unless_a_later_one_reads_it() {
-        let pod =
-            |env: Value| json!({"metadata": {"name": "a"}, "spec": {"containers": [{"env": env}]}});
-        let twice =
-            pod(json!([{"name": "A", "value": "1"}, {"name": "B"}, {"name": "A", "value": "2"}]));
-        assert_eq!(
-            normalized(twice, "", "Pod"),
-            (pod(json!([{"name": "B"}, {"name": "A", "value": "2"}])), 1)
-        );
-        let extended = pod(json!([{"name": "A", "value": "1"}, {"name": "A", "value": "$(A):2"}]));
-        assert_eq!(normalized(extended.clone(), "", "Pod"), (extended, 0));
-    }
 
     #[test]
     fn a_label_that_is_not_a_string_is_named() {

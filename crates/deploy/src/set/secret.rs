@@ -33,6 +33,7 @@ pub(super) fn fold_string_data(secret: &mut Value) -> Vec<Finding> {
         };
         for (key, value) in entries {
             match encode(section, &key, &value) {
+                Ok(_) if value.is_null() => {}
                 Ok(encoded) => drop(data.insert(key, encoded.into())),
                 Err(message) => findings.push(finding(format!("{section}[{key}]"), message)),
             }
@@ -95,10 +96,7 @@ mod tests {
     fn string_data_is_sent_as_data_and_wins() {
         let mut secret = json!({"data": {"a": "b2xk", "wrapped": "aG\nk=\n"}, "stringData": {"a": "new", "blank": null}});
         assert_eq!(fold_string_data(&mut secret), []);
-        assert_eq!(
-            secret,
-            json!({"data": {"a": "bmV3", "blank": "", "wrapped": "aGk="}})
-        );
+        assert_eq!(secret, json!({"data": {"a": "bmV3", "wrapped": "aGk="}}));
     }
 
     #[test]

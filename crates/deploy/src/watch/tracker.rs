@@ -222,8 +222,13 @@ impl Tracker {
             })
     }
 
-    pub(crate) fn outcome_of(&self, id: &ObjectId) -> Option<Outcome> {
-        self.watched.get(id).map(Watched::outcome)
+    /// With the verdict's status, which tells a Job that succeeded from one that only started.
+    pub(crate) fn outcome_of(&self, id: &ObjectId) -> Option<(Outcome, &str)> {
+        let watched = self.watched.get(id)?;
+        let outcome = watched
+            .cut_off
+            .map_or(watched.outcome(), |_| Outcome::TimedOut);
+        Some((outcome, &watched.verdict.as_ref()?.status))
     }
 
     pub(crate) fn fill(&self, report: &mut ObjectReport) {

@@ -68,7 +68,8 @@ pub(super) fn rollback(report: &Report, invocation: &Invocation) -> Vec<Line> {
         return Vec::new();
     };
     let (tone, word) = words::run_outcome(rollback.outcome);
-    let mut lines = trouble(rollback, invocation);
+    let mut lines = remarks(rollback, invocation);
+    lines.extend(trouble(rollback, invocation));
     if !lines.is_empty() {
         lines.insert(0, Line::default());
     }

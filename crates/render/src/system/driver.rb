@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-%w[base64 digest erb json securerandom time uri yaml].each { |library| require library }
+%w[base64 digest erb json securerandom set time uri yaml].each { |library| require library }
 
 # Prints as it did before Ruby 3.4, so that output does not depend on the installed version.
 class Hash

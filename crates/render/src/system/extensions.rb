@@ -142,9 +142,64 @@ class String
   end
 end
 
+# Number, for words that follow the plain rules of English. Others are refused, not guessed at.
+class String
+  IRREGULAR = /(?:equipment|information|rice|money|fish|sheep|police|m[ae]n|person|people|child|children|
+                ouse|ice|ox|oxen|[ie]x|quiz|um|fe|[afo]|[iu]s|[^s]s|quy|movy|zomby|sery|specy|jean|new)\z/ix.freeze
+  private_constant :IRREGULAR
+
+  def pluralize(count = nil)
+    return dup if count == 1 || empty?
+    raise ArgumentError, 'cannot convert this String' if !match?(/[a-z]\z/) || irregular?
+    return sub(/y\z/, 'ies') if match?(/[^aeiouy]y\z/)
+
+    match?(/(?:x|ch|ss|sh)\z/) ? "#{self}es" : "#{self}s"
+  end
+
+  def singularize
+    singular = sub(/(?<=[^aeiouy])ies\z/, 'y').sub(/(?<=x|ch|ss|sh)es\z/, '').sub(/(?<!s)s\z/, '')
+    raise ArgumentError, 'cannot convert this String' if match?(/(?:[cosvz]es|i|[aiu]s|axes|testes)\z/) && !plain_ending?
+
+    singular.tap(&:pluralize)
+  end
+
+  def classify
+    singularize.camelize
+  end
+
+  def tableize
+    underscore.pluralize
+  end
+
+  private
+
+  def irregular?
+    match?(IRREGULAR) && !match?(/(?:service|device|price|invoice|box)\z/i)
+  end
+
+  def plain_ending?
+    match?(/(?:sses|services|devices|prices|invoices|resources|databases|namespaces)\z/i)
+  end
+end
+
+# Lists in prose.
+class Array
+  def to_sentence
+    size > 2 ? "#{self[0..-2].join(', ')}, and #{last}" : join(' and ')
+  end
+end
+
 # Durations, as plain seconds.
 class Numeric
   { second: 1, minute: 60, hour: 3600, day: 86_400, week: 604_800 }.each do |unit, seconds|
     [unit, "#{unit}s"].each { |name| define_method(name) { self * seconds } }
+  end
+
+  def from_now
+    Time.now + self
+  end
+
+  def ago
+    Time.now - self
   end
 end

@@ -54,6 +54,18 @@ fn libraries_and_extensions_are_there_without_require() {
             "8",
         ),
         (
+            "%w[job policy box service].map(&:pluralize).to_sentence",
+            "\"jobs, policies, boxes, and services\"",
+        ),
+        (
+            "[%w[cron_jobs policies services].map(&:classify), Set[1, 1].size].join(' ')",
+            "\"CronJob Policy Service 1\"",
+        ),
+        (
+            "%w[person index status].map { |word| word.pluralize rescue 'refused' }.uniq.join",
+            "\"refused\"",
+        ),
+        (
             "[' '.blank?, [].presence, 0.present?, nil.try(:size), 1.try(:missing)]",
             "[true, nil, true, nil, nil]",
         ),

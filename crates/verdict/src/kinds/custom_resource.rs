@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Rule, existence};
 use crate::assessment::{Assessment, Tolerance};
+use crate::field_sets;
 use crate::fields::{Fields, count_of};
 use crate::look::Look;
 use crate::rollout_conditions::{self, RolloutConditions};
@@ -134,8 +135,20 @@ fn freshness(look: &Look, condition: &Value) -> Freshness {
         None if subject.write == Write::Changed && subject.written["status"] == live["status"] => {
             Freshness::Doubtful
         }
+        None if subject.write == Write::Unchanged && predates_change(live) => Freshness::Doubtful,
         _ => Freshness::Fresh,
     }
+}
+
+/// Whether the status was last written before the last change, so that a rerun doubts it too.
+fn predates_change(live: &Value) -> bool {
+    let last_write = |field: &str| {
+        let entries = live["metadata"]["managedFields"].items().iter();
+        let owners = entries.filter(|entry| field_sets::of(entry).get(field).is_some());
+        owners.filter_map(|entry| entry["time"].time()).max()
+    };
+    let times = last_write("f:status").zip(last_write("f:spec"));
+    live["metadata"]["generation"].count() > 1 && times.is_some_and(|(status, spec)| status < spec)
 }
 
 /// `None` if the report names no generation.

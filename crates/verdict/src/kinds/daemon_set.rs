@@ -11,7 +11,7 @@ use crate::assessment::{Assessment, Fault, Tolerance};
 use crate::fields::{Fields, count_of};
 use crate::look::Look;
 use crate::pods::{self, Blame, PodGroup};
-use crate::{Filter, Problem, Selector, Unknown, annotations, events};
+use crate::{Filter, Outcome, Problem, Selector, Unknown, annotations, events};
 
 pub(super) const RULE: Rule = Rule::new("apps", "DaemonSet", 300, assess);
 
@@ -114,8 +114,12 @@ fn assess(look: &mut Look) -> Assessment {
     {
         workload::confirm(look, seen, needed, &mut assessment);
     }
-    if desired == 0 {
-        look.note("no node matches it, so it runs no pods");
+    if desired == 0 && assessment.outcome == Outcome::Passed {
+        let problem = Problem::new("NoNodes", "no node matches it, so it runs no pods");
+        assessment = look.held_back(
+            assessment,
+            problem.advising("Check its nodeSelector, affinity and tolerations."),
+        );
     }
     if !look.memory.skipped_nodes.is_empty() {
         look.note(format!(

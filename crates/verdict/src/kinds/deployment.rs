@@ -21,6 +21,7 @@ pub(super) const RULE: Rule = Rule::new("apps", "Deployment", 420, assess);
 const REVISION: &str = "deployment.kubernetes.io/revision";
 /// Lets the controller be the one to say that the progress deadline has passed.
 const CONTROLLER_MARGIN: Duration = Duration::from_secs(30);
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 
 fn assess(look: &mut Look) -> Assessment {
     let selector = Selector::of_workload(look.live);
@@ -157,7 +158,13 @@ fn rollout(
         }
         (_, None) => ready >= needed,
     };
-    if is_met {
+    // krane polls, and so shows the counts of a rollout that has settled. Scripts match those.
+    let is_settling = is_met
+        && !look.fails_on_any()
+        && required == RequiredRollout::Full
+        && old > 0
+        && !look.has_lasted("met", SETTLING_TIME);
+    if is_met && !is_settling {
         workload::confirm(look, are_visible.then_some(&group), needed, &mut assessment);
     }
     if assessment.outcome == Outcome::Passed && ready < desired {

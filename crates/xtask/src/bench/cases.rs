@@ -37,13 +37,9 @@ pub(super) const CROWDED: Case = Case {
     objects: 10,
     name: "10 objects, crowded",
 };
-pub(super) const SMALL_DISTANT: Case = Case {
-    objects: 10,
-    name: "10 objects, +50 ms",
-};
-pub(super) const LARGE_DISTANT: Case = Case {
-    objects: 1000,
-    name: "1,000 objects, +50 ms",
+pub(super) const DISTANT: Case = Case {
+    objects: 100,
+    name: "100 objects, +50 ms",
 };
 
 const ADDED_ROUND_TRIP: Duration = Duration::from_millis(50);
@@ -55,18 +51,12 @@ pub(super) fn compare(
     bench: &Bench<'_>,
     tools: &[Tool],
     case: Case,
-    rounds: impl Fn(Tool) -> u32,
+    rounds: u32,
     results: &mut Results,
 ) -> Result<()> {
-    for round in 0..tools
-        .iter()
-        .map(|tool| rounds(*tool))
-        .max()
-        .unwrap_or_default()
-    {
+    for round in 0..rounds {
         // Another tool goes first in each round, since the cluster grows as they run.
-        let in_turn = tools.iter().cycle().skip(round as usize).take(tools.len());
-        for tool in in_turn.filter(|tool| round < rounds(**tool)) {
+        for tool in tools.iter().cycle().skip(round as usize).take(tools.len()) {
             three_runs(bench, *tool, case, &namespace(bench.cluster), results)?;
         }
     }
@@ -76,7 +66,7 @@ pub(super) fn compare(
 pub(super) fn distant(
     bench: &Bench<'_>,
     tools: &[Tool],
-    (rounds, slow_rounds): (u32, u32),
+    rounds: u32,
     results: &mut Results,
 ) -> Result<()> {
     let relay = Relay::start(bench.cluster, ADDED_ROUND_TRIP);
@@ -84,20 +74,7 @@ pub(super) fn distant(
         kubeconfig: relay.kubeconfig(),
         ..bench.clone()
     };
-    compare(bench, tools, SMALL_DISTANT, |_| rounds, results)?;
-    compare(
-        bench,
-        tools,
-        LARGE_DISTANT,
-        |tool| {
-            if matches!(tool, Tool::Kubectl | Tool::Helm) {
-                slow_rounds
-            } else {
-                rounds
-            }
-        },
-        results,
-    )
+    compare(bench, tools, DISTANT, rounds, results)
 }
 
 pub(super) fn crowded(bench: &Bench<'_>, rounds: u32, results: &mut Results) -> Result<()> {

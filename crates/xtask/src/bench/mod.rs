@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     /// How many runs each median is taken from
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// The same where a run takes minutes: 10,000 objects, and the peers at 1,000 with added latency
+    /// The same for 10,000 objects, where a run takes a minute
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     slow_rounds: u32,
     /// Leave out kubectl and Helm, for tuning
@@ -43,7 +43,7 @@ enum Part {
     Exit,
     /// 1,000 objects
     Large,
-    /// 10 and 1,000 objects with 50 ms of added round trip
+    /// 100 objects with 50 ms of added round trip
     Distant,
     /// 10 objects among 5,000 foreign pods, 5,000 foreign Secrets and 200 CRDs
     Crowded,
@@ -86,21 +86,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             helm: helm.clone(),
         };
         match part {
-            Part::Small => cases::compare(&bench, &tools, cases::SMALL, |_| rounds, &mut results)?,
+            Part::Small => cases::compare(&bench, &tools, cases::SMALL, rounds, &mut results)?,
             Part::Exit => cases::exit_delay(&bench, rounds, &mut results)?,
-            Part::Large => cases::compare(&bench, &tools, cases::LARGE, |_| rounds, &mut results)?,
-            Part::Distant => cases::distant(
-                &bench,
-                &tools,
-                (rounds, arguments.slow_rounds),
-                &mut results,
-            )?,
+            Part::Large => cases::compare(&bench, &tools, cases::LARGE, rounds, &mut results)?,
+            Part::Distant => cases::distant(&bench, &tools, rounds, &mut results)?,
             Part::Crowded => cases::crowded(&bench, rounds, &mut results)?,
             Part::Huge => cases::compare(
                 &bench,
                 &[Tool::Moorline],
                 cases::HUGE,
-                |_| arguments.slow_rounds,
+                arguments.slow_rounds,
                 &mut results,
             )?,
         }

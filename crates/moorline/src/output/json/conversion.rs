@@ -219,6 +219,7 @@ impl<'a> From<&'a engine::Kept> for Kept<'a> {
             KeepReason::OtherRelease(_) => "other-release",
             KeepReason::OutsideSelector => "outside-selector",
             KeepReason::NotAnnotated => "not-annotated",
+            KeepReason::TakenOver => "taken-over",
             KeepReason::Unknown(_) => "unknown",
         };
         Self {

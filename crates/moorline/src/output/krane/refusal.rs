@@ -117,6 +117,14 @@ fn class(fault: &Fault) -> FaultClass {
         .is_some_and(|source| source.line() > 0);
     match fault.class {
         FaultClass::Input if !has_line => FaultClass::Configuration,
+        FaultClass::Validation
+            if fault
+                .source
+                .as_ref()
+                .is_some_and(|source| source.file().ends_with(".ejson")) =>
+        {
+            FaultClass::Ejson
+        }
         class => class,
     }
 }

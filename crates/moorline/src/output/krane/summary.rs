@@ -159,9 +159,15 @@ fn verdicts(report: &Report, invocation: &Invocation, summary: &mut Summary) {
 }
 
 fn status(object: &ObjectReport) -> Line {
+    // A pod that is not waited for was last seen as it was created.
+    let unjudged = if object.id.kind.is("", "Pod") {
+        "Pending"
+    } else {
+        "Unknown"
+    };
     let status = object
         .verdict
         .as_ref()
-        .map_or("Unknown", |verdict| &verdict.status);
+        .map_or(unjudged, |verdict| &verdict.status);
     Line::plain(status_line(&object.id, status))
 }

@@ -121,9 +121,15 @@ fn run_names_what_its_template_lacks_and_need_not_wait() {
         .says(&["does not contain a template container called 'task-runner'"]);
     run("--template t --skip-verify-result -- sh -c true")
         .exits(0)
-        .says(&["Result: SUCCESS", "\tPod/task-"]);
+        .says(&["Result: SUCCESS", "\tPod/task-", "Pending"]);
     assert_eq!(
         only_container(&project)["command"],
         json!(["sh", "-c", "true"])
     );
+    project.kubectl("create quota none --hard pods=0", "");
+    let quota = project.namespace().path("v1", "resourcequotas/none");
+    project
+        .cluster()
+        .wait_until(&quota, |quota| quota["status"]["used"].is_object());
+    run("--template t").exits(1).says(&["Failed to create pod"]);
 }

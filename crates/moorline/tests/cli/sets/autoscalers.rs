@@ -80,3 +80,19 @@ fn a_workload_that_its_autoscaler_holds_at_five_is_never_scaled_down() {
         serde_json::json!([{"path": "spec.replicas", "before": 5, "after": 2}])
     );
 }
+
+#[test]
+fn dropping_the_autoscaler_gives_the_count_back_to_the_manifest() {
+    let project = Project::new("unscaled");
+    project
+        .deploy(
+            "--no-verify-result",
+            &(deployment("web", 1, &[]) + &autoscaler("web", 1)),
+        )
+        .exits(0);
+    project.deploy("", &deployment("web", 3, &[])).exits(0);
+    assert_eq!(
+        project.live("apps/v1", "deployments/web")["status"]["readyReplicas"],
+        3
+    );
+}

@@ -131,7 +131,8 @@ fn values_reach_the_server_as_kubectl_would_send_them() {
     let set = object("v1", "ConfigMap", "values", &data) + &with_container(&web, "stdin: yes");
     project.deploy("", &set).exits(0);
 
-    let expected = json!({"exponent": "1e3", "pair": "1,1", "word": "on", "date": "2001-02-03", "empty": "", "odd": odd});
+    let expected =
+        json!({"exponent": "1e3", "pair": "1,1", "word": "on", "date": "2001-02-03", "odd": odd});
     assert_eq!(project.live("v1", "configmaps/values")["data"], expected);
     let pod = &project.live("apps/v1", "deployments/web")["spec"]["template"]["spec"];
     assert_eq!(pod["volumes"][0]["configMap"]["defaultMode"], 420);

@@ -3,6 +3,7 @@
 mod autoscalers;
 mod bad_input;
 mod drift;
+mod edits;
 mod fixtures;
 mod handover;
 mod input;

@@ -1,6 +1,6 @@
 //! Pods and Jobs that run once, generated names, and the methods other than apply.
 
-use super::fixtures::{budget, generated, job, with_spec};
+use super::fixtures::{budget, claim, generated, job, object, with_spec};
 use super::{Findings, NONE, Sets, uid};
 use crate::support::Project;
 use crate::support::manifests::{config_map, pod, with_metadata};
@@ -162,4 +162,70 @@ fn each_method_writes_in_its_own_way_and_a_budget_stays_in_place() {
             flags == KRANE
         );
     }
+}
+
+#[test]
+fn replace_force_spares_what_is_unchanged_what_holds_data_and_what_could_not_come_back() {
+    let project = Project::new("forced");
+    let forced = |manifest: &str| {
+        with_metadata(
+            manifest,
+            "annotations: {moorline.dev/deploy-method-override: replace-force}",
+        )
+    };
+    let front = object("v1", "Service", "front", "spec: {ports: [{port: 80}]}");
+    let quota = object(
+        "v1",
+        "ResourceQuota",
+        "ports",
+        "spec: {hard: {services.nodeports: '0'}}",
+    );
+    let set = forced(&claim("data")) + &forced(&config_map("app", "1")) + &forced(&front) + &quota;
+    project.deploy("", &set).exits(0);
+    let uids = || {
+        [
+            "persistentvolumeclaims/data",
+            "configmaps/app",
+            "services/front",
+        ]
+        .map(|rest| uid(&project.live("v1", rest)))
+    };
+    let before = uids();
+    assert_eq!(project.deploy("", &set).exits(0).written(), NONE);
+    project.kubectl(r#"patch configmap app -p {"data":{"key":"2"}}"#, "");
+    assert_eq!(
+        project.deploy("", &set).exits(0).written(),
+        ["ConfigMap/app"]
+    );
+
+    project
+        .deploy("", &set.replace("ReadWriteOnce", "ReadWriteMany"))
+        .exits(1)
+        .says(&["its data", "--prune-data"]);
+    project
+        .deploy("", &set.replace("{ports: [", "{type: NodePort, ports: ["))
+        .exits(1)
+        .says(&["exceeded quota"]);
+    assert_eq!(uids(), before);
+}
+
+#[test]
+fn a_job_that_never_finished_is_not_remembered_as_a_success() {
+    let project = Project::new("unfinished");
+    let set = job("stuck", &["sleep=1h"]);
+    project.deploy("--global-timeout 5s", &set).exits(70);
+    project.kubectl("delete job stuck", "");
+    assert_eq!(
+        project.deploy("--jobs started", &set).exits(0).written(),
+        ["Job/stuck"]
+    );
+    project.kubectl("delete job stuck", "");
+    project
+        .deploy("--strict", &set)
+        .exits(1)
+        .says(&["cleaned up before"]);
+    assert_eq!(
+        project.deploy("--profile krane", &set).exits(0).written(),
+        ["Job/stuck"]
+    );
 }

@@ -340,3 +340,27 @@ fn selectors_make_releases_that_leave_each_other_alone_until_one_adopts() {
         .exits(1)
         .says(&["--release", "team-blue-", "team-red-"]);
 }
+
+#[test]
+fn a_workload_without_pods_proves_nothing_and_replaces_no_other() {
+    let project = Project::new("no-successor");
+    let base = deployment("base", 1, &[]).replace("  replicas: 1\n", "");
+    project
+        .deploy("", &(base.clone() + &deployment("web", 1, &[])))
+        .exits(0);
+    let paused = with_spec(&deployment("web2", 1, &[]), "paused: true");
+    assert_eq!(
+        project
+            .deploy("", &(base.clone() + &paused))
+            .exits(0)
+            .kept(),
+        ["Deployment/web unknown"]
+    );
+
+    project.kubectl("scale deployment/base --replicas 0", "");
+    let run = project.deploy("--no-prune", &base.replace("app:1", "missing:1"));
+    assert_eq!(
+        run.exits(0).object("Deployment/base")["verdict"],
+        "unverified"
+    );
+}

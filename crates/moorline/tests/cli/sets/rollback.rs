@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::fixtures::{job, stateful_set};
 use super::{Findings, NONE, Sets, id, items, uid};
 use crate::support::Project;
-use crate::support::manifests::{config_map, deployment, pod};
+use crate::support::manifests::{config_map, deployment, pod, with_metadata};
 
 /// The broken revisions of these tests never start, and the good ones cannot fail for want of grace.
 const AUTOMATIC: &str = "--rollback-on-failure --failure-grace 0s";
@@ -150,4 +150,48 @@ fn going_back_to_a_deploy_of_a_part_restores_the_rest_and_does_not_prune_it() {
         moorline_testbed::APP_IMAGE
     );
     assert_eq!(project.names("v1", "configmaps"), ["app", "idle"]);
+}
+
+#[test]
+fn a_rollback_leaves_what_the_undone_revision_only_took_over() {
+    let project = Project::new("taken-over");
+    let good = deployment("web", 1, &[]);
+    project.deploy("", &good).exits(0);
+    project.kubectl("create -f -", &config_map("theirs", "1"));
+    let bad = deployment("web", 1, &["never-ready", "exit=1"])
+        + &config_map("theirs", "1")
+        + &config_map("new", "1");
+    project
+        .deploy("--rollback-on-failure --failure-grace 1s", &bad)
+        .exits(1)
+        .says(&["ConfigMap/theirs", "was there before"]);
+    project.deploy("", &good).exits(0);
+    assert_eq!(project.names("v1", "configmaps"), ["theirs"]);
+}
+
+#[test]
+fn an_object_that_cannot_go_back_does_not_keep_the_rest_from_it() {
+    let project = Project::new("one-way");
+    project
+        .deploy("", &(deployment("web", 1, &[]) + &config_map("app", "1")))
+        .exits(0);
+    let forced = "annotations: {moorline.dev/deploy-method-override: replace-force}";
+    let web = deployment("web", 1, &["never-ready", "exit=1"]).replace("app: web", "app: other");
+    let bad = with_metadata(&web, forced) + &config_map("app", "2") + "immutable: true\n";
+    project.deploy("--failure-grace 1s", &bad).exits(1);
+    project.ask("rollback", "").exits(1).says(&[
+        "ConfigMap/app",
+        "immutable",
+        "the other objects were rolled back",
+    ]);
+    let web = project.live("apps/v1", "deployments/web");
+    assert!(
+        web["spec"]["selector"]["matchLabels"]["app"] == "web"
+            && web["status"]["readyReplicas"] == 1,
+        "{web}"
+    );
+    project
+        .ask("rollback", "--to 1")
+        .exits(1)
+        .says(&["ConfigMap/app"]);
 }

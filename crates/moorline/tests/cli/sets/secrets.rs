@@ -209,3 +209,19 @@ fn a_missing_right_to_secrets_is_called_that() {
             .omits(&[MARKER, &BASE64_STANDARD.encode(MARKER)]);
     }
 }
+
+#[test]
+fn a_log_that_echoes_a_replaced_value_or_a_part_of_one_is_masked() {
+    let project = Project::new("rotated");
+    project
+        .deploy("", &secret("db", "password: former-marker"))
+        .exits(0);
+    let log = ["log=tried former-marker and inner-marker", "exit=1"];
+    let url = "password: next-value, url: 'postgres://app:inner-marker@db'";
+    let set = secret("db", url) + &pod("migrate", &log);
+    project
+        .deploy("", &set)
+        .exits(1)
+        .says(&["tried (hidden) and (hidden)"])
+        .omits(&["-marker"]);
+}

@@ -78,6 +78,11 @@ fn makes_pods_for(selector: &Selector, workload: &Value) -> bool {
         labels.insert(pod_name.to_owned(), name.as_str().into());
         return selector.matches(&Value::Object(labels));
     }
+    let index = "apps.kubernetes.io/pod-index";
+    if workload["kind"] == "StatefulSet" && selector.0.iter().any(|(key, _)| key == index) {
+        let others = selector.0.iter().filter(|(key, _)| key != index);
+        return Selector(others.cloned().collect()).matches(labels);
+    }
     selector.matches(labels)
 }
 
