@@ -61,24 +61,7 @@ impl Cluster {
 
     /// A kubeconfig document, to change and then give to [`Self::write_kubeconfig`].
     pub fn kubeconfig_json(&self, server: &str, credentials: &Credentials) -> Value {
-        let user = match credentials {
-            Credentials::Token(token) => json!({"token": token}),
-            Credentials::Certificate { certificate, key } => json!({
-                "client-certificate-data": BASE64_STANDARD.encode(certificate),
-                "client-key-data": BASE64_STANDARD.encode(key),
-            }),
-        };
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": CONTEXT,
-            "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
-            "clusters": [{"name": CONTEXT, "cluster": {
-                "server": server,
-                "certificate-authority-data": BASE64_STANDARD.encode(self.ca_pem()),
-            }}],
-            "users": [{"name": CONTEXT, "user": user}],
-        })
+        document(server, self.ca_pem(), credentials)
     }
 
     /// Writes a new file in the cluster's folder.
@@ -88,4 +71,25 @@ impl Cluster {
         must(fs::write(&path, format!("{document:#}\n")));
         path
     }
+}
+
+pub(crate) fn document(server: &str, ca_pem: &str, credentials: &Credentials) -> Value {
+    let user = match credentials {
+        Credentials::Token(token) => json!({"token": token}),
+        Credentials::Certificate { certificate, key } => json!({
+            "client-certificate-data": BASE64_STANDARD.encode(certificate),
+            "client-key-data": BASE64_STANDARD.encode(key),
+        }),
+    };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": CONTEXT,
+        "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": CONTEXT}}],
+        "clusters": [{"name": CONTEXT, "cluster": {
+            "server": server,
+            "certificate-authority-data": BASE64_STANDARD.encode(ca_pem),
+        }}],
+        "users": [{"name": CONTEXT, "user": user}],
+    })
 }

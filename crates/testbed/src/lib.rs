@@ -5,6 +5,8 @@
 mod client;
 mod cluster;
 mod control_plane;
+#[cfg(target_os = "linux")]
+pub mod hosts;
 mod keeper;
 mod kubeconfig;
 #[cfg(target_os = "linux")]

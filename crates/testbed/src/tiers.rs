@@ -15,14 +15,20 @@ pub fn real_kubelet() -> Option<&'static Cluster> {
     (!skipped("kubelet")).then(|| must(real_cluster()))
 }
 
-/// Whether the calling test must do without `kubelet`, `ruby`, `nacl` or `tmux`: because
-/// `MOORLINE_SKIP` lists it, or for `kubelet`, because we are not root on Linux. If so this names
-/// the test on standard error, or panics in CI.
+/// A new network for hosts that run systemd. `None` means that the test is [`skipped`].
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn systemd_hosts() -> Option<crate::hosts::Lan> {
+    (!skipped("hosts")).then(|| must(crate::hosts::Lan::create()))
+}
+
+/// Whether the calling test must do without a tier: because `MOORLINE_SKIP` lists it, or because
+/// it needs root on Linux. If so this names the test on standard error, or panics in CI.
 #[track_caller]
 pub fn skipped(need: &str) -> bool {
     let listed =
         env::var("MOORLINE_SKIP").is_ok_and(|list| list.split(',').any(|name| name == need));
-    let skipped = listed || (need == "kubelet" && !is_linux_root());
+    let skipped = listed || (["kubelet", "hosts"].contains(&need) && !is_linux_root());
     if skipped {
         assert!(
             !is_ci(),
@@ -52,6 +58,14 @@ pub fn install_kubelet() -> Result<()> {
     anyhow::ensure!(is_linux_root(), "it needs root on Linux");
     #[cfg(target_os = "linux")]
     crate::real::install()?;
+    Ok(())
+}
+
+/// Puts the hosts' root filesystem in the cache, or says why they cannot run here.
+pub fn install_hosts() -> Result<()> {
+    anyhow::ensure!(is_linux_root(), "it needs root on Linux");
+    #[cfg(target_os = "linux")]
+    crate::hosts::install()?;
     Ok(())
 }
 

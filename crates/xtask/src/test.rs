@@ -21,11 +21,16 @@ struct Need {
     check: (&'static str, &'static [&'static str]),
 }
 
-const NEEDS: [Need; 4] = [
+const NEEDS: &[Need] = &[
     Need {
         tier: "kubelet",
         debian_package: "iproute2",
         check: ("sh", &["-c", "PATH=$PATH:/usr/sbin:/sbin ip -V"]),
+    },
+    Need {
+        tier: "hosts",
+        debian_package: "openssh-client",
+        check: ("ssh", &["-V"]),
     },
     Need {
         tier: "ruby",
@@ -48,7 +53,7 @@ pub(crate) fn run(filter: &[String]) -> Result<()> {
     println!("Installing what the tests need");
     programs::kubernetes()?;
     let (mut skipped, mut notices) = (Vec::new(), String::new());
-    for need in &NEEDS {
+    for need in NEEDS {
         if let Err(cause) = need.provide() {
             skipped.push(need.tier);
             notices.push_str(&format!("Skipped the {} tier: {cause:#}\n", need.tier));
@@ -121,6 +126,9 @@ impl Need {
         );
         if self.tier == "kubelet" {
             tiers::install_kubelet()?;
+        }
+        if self.tier == "hosts" {
+            tiers::install_hosts()?;
         }
         let package = self.debian_package;
         if !self.is_present() && tiers::is_linux_root() {

@@ -32,8 +32,12 @@ const DEVICES: [&str; 7] = [
 pub(super) fn assemble(folder: &Path, blueprint: &Blueprint, cgroups: &Cgroups) -> Result<()> {
     let memory = folder.join("memory");
     mount("tmpfs", &memory, "mode=755")?;
-    let [upper, work, root] = ["upper", "work", "root"].map(|name| memory.join(name));
-    fs::create_dir(&upper)?;
+    let store = blueprint.disk.as_ref().unwrap_or(&memory);
+    let root = memory.join("root");
+    let upper = store.join("upper");
+    // A volatile overlay refuses the work folder of an earlier one.
+    let work = store.join(crate::unique_name("work"));
+    fs::create_dir_all(&upper)?;
     fs::create_dir(&work)?;
     let layers: Vec<_> = blueprint
         .layers
@@ -41,7 +45,7 @@ pub(super) fn assemble(folder: &Path, blueprint: &Blueprint, cgroups: &Cgroups) 
         .map(|layer| layer.display().to_string())
         .collect();
     let options = format!(
-        "lowerdir={},upperdir={},workdir={}",
+        "lowerdir={},upperdir={},workdir={},volatile",
         layers.join(":"),
         upper.display(),
         work.display()
@@ -57,7 +61,9 @@ pub(super) fn assemble(folder: &Path, blueprint: &Blueprint, cgroups: &Cgroups) 
     mount("tmpfs", "run", "mode=755")?;
     mount("tmpfs", "tmp", "mode=1777")?;
     for folder in &blueprint.scratch {
-        mount("tmpfs", inside(folder), "mode=755")?;
+        let kept = store.join("scratch").join(inside(folder));
+        fs::create_dir_all(&kept)?;
+        bind(kept, inside(folder))?;
     }
     for (ours, theirs) in &blueprint.shares {
         bind(ours, inside(theirs))?;
@@ -126,6 +132,9 @@ fn mount_devices(console: &Path) -> Result<()> {
         ("ptmx", "pts/ptmx"),
         ("kmsg", "null"),
         ("fd", "/proc/self/fd"),
+        ("stdin", "fd/0"),
+        ("stdout", "fd/1"),
+        ("stderr", "fd/2"),
     ] {
         symlink(target, Path::new("dev").join(link))?;
     }
@@ -155,6 +164,7 @@ fn bind(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
     if source.is_dir() {
         fs::create_dir_all(target)?;
     } else if !target.exists() {
+        fs::create_dir_all(target.parent().context("no folder")?)?;
         fs::write(target, "")?;
     }
     mount_bind(source, target)

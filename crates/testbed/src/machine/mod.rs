@@ -25,7 +25,7 @@ use crate::keeper::Keeper;
 use crate::programs::on_path;
 use crate::wait::poll;
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Joins the cgroups listed before `--`, which so become the roots of the cgroup namespace.
 const JOIN_CGROUPS: &str =
     r#"until [ "$1" = -- ]; do echo $$ >"$1/cgroup.procs" || exit; shift; done; shift; exec "$@""#;
@@ -35,9 +35,13 @@ const WAIT_THEN_RUN: &str = r#"echo waiting; read -r _ && exec "$@""#;
 /// What a machine is made of.
 #[derive(Debug, Clone, Default)]
 pub struct Blueprint {
-    /// The layers of its root filesystem, topmost first. What it writes is kept in memory.
+    /// The layers of its root filesystem, topmost first.
     pub layers: Vec<PathBuf>,
-    /// Folders of ours, and where it sees them, read-only.
+    /// A folder that keeps what it writes, for a later machine. Without one, that is in memory.
+    pub disk: Option<PathBuf>,
+    /// The address of an earlier machine, which has ended. Without one, it gets a new address.
+    pub address: Option<Ipv4Addr>,
+    /// Files or folders of ours, and where it sees them, read-only.
     pub shares: Vec<(PathBuf, PathBuf)>,
     /// Folders that need a filesystem of their own, such as those that hold overlays.
     pub scratch: Vec<PathBuf>,
@@ -89,7 +93,7 @@ impl Machine {
         let (id, power) = start_waiting(&mut keeper, &folder, &mut command)?;
         let process = PathBuf::from(format!("/proc/{id}"));
         cgroups.delegate()?;
-        let address = network.plug(id)?;
+        let address = network.plug(id, blueprint.address)?;
         within(
             &["net", "uts", "mnt"].map(|kind| process.join("ns").join(kind)),
             || {
@@ -105,6 +109,9 @@ impl Machine {
             address,
             console,
         };
+        if blueprint.address.is_some() {
+            return Ok(machine);
+        }
         machine.write("/etc/hostname", hostname)?;
         machine.write(
             "/etc/hosts",
@@ -142,6 +149,11 @@ impl Machine {
             Ok(fs::write(path, &content)?)
         })
         .with_context(|| format!("cannot write {path} in a machine"))
+    }
+
+    /// The file that stands for its network namespace.
+    pub fn network_namespace(&self) -> PathBuf {
+        self.process.join("ns/net")
     }
 
     /// A command that runs in its namespaces, though not in its cgroups.

@@ -52,22 +52,27 @@ impl Network {
         &self.hub
     }
 
+    /// Pulls a machine's cable out of the bridge, or puts it back. Its own link stays up.
+    pub fn set_connected(&self, machine: Ipv4Addr, connected: bool) -> Result<()> {
+        let master = if connected { "master hub" } else { "nomaster" };
+        ip(&self.hub, &format!("link set {} {master}", port(machine)))
+    }
+
     /// Connects the network namespace of a process, and gives its address.
-    pub(super) fn plug(&self, process: u32) -> Result<Ipv4Addr> {
-        let next = self
-            .next_host
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |host| {
-                host.checked_add(1)
-            });
-        let host = next.ok().context("the network is full")?;
-        let [a, b, c, _] = Self::HUB.octets();
-        let address = Ipv4Addr::new(a, b, c, host);
-        let machine = namespace_of(process);
+    pub(super) fn plug(&self, process: u32, earlier: Option<Ipv4Addr>) -> Result<Ipv4Addr> {
+        let address = earlier.map_or_else(|| self.next_address(), Ok)?;
+        let (machine, port) = (namespace_of(process), port(address));
+        if earlier.is_some() {
+            // The kernel removes an ended machine's link in its own time.
+            let _ = ip(&self.hub, &format!("link delete {port}"));
+        }
+        // The neighbours remember the hardware address across a reboot.
+        let hardware = format!("02:00:0a:4d:00:{:02x}", address.octets()[3]);
         ip(
             &self.hub,
-            &format!("link add port{host} type veth peer name eth0 netns {process}"),
+            &format!("link add {port} type veth peer name eth0 address {hardware} netns {process}"),
         )?;
-        ip(&self.hub, &format!("link set port{host} master hub up"))?;
+        ip(&self.hub, &format!("link set {port} master hub up"))?;
         ip(&machine, "link set lo up")?;
         ip(&machine, "link set eth0 up")?;
         ip(&machine, &format!("address add {address}/24 dev eth0"))?;
@@ -75,6 +80,25 @@ impl Network {
         ip(&machine, &format!("route add default via {}", Self::HUB))?;
         Ok(address)
     }
+
+    fn next_address(&self) -> Result<Ipv4Addr> {
+        let next = self
+            .next_host
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |host| {
+                host.checked_add(1)
+            });
+        let [a, b, c, _] = Self::HUB.octets();
+        Ok(Ipv4Addr::new(
+            a,
+            b,
+            c,
+            next.ok().context("the network is full")?,
+        ))
+    }
+}
+
+fn port(machine: Ipv4Addr) -> String {
+    format!("port{}", machine.octets()[3])
 }
 
 fn namespace_of(process: u32) -> PathBuf {

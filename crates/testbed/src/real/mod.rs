@@ -52,6 +52,7 @@ impl RealCluster {
             ],
             scratch: vec!["/var/lib/containerd".into(), "/var/lib/kubelet".into()],
             init: ["sh", "-c", INIT].map(String::from).to_vec(),
+            ..Blueprint::default()
         };
         let mut node = Machine::create(&network, NODE, &blueprint)?;
         configure(&node, &plane)?;

@@ -4,6 +4,8 @@
 
 mod control_plane;
 #[cfg(target_os = "linux")]
+mod hosts;
+#[cfg(target_os = "linux")]
 mod machine;
 mod parity;
 mod pods;
