@@ -66,6 +66,17 @@ impl Connection {
         }
     }
 
+    /// The current context of this file alone.
+    pub fn from_file(path: &Path) -> Result<Self, ConfigError> {
+        let kubeconfig = merge(Kubeconfig::default(), path)?;
+        match kubeconfig.current_context.clone() {
+            Some(context) => Self::for_context(&kubeconfig, context),
+            None => Err(ConfigError::NoContext {
+                known: describe_contexts(&kubeconfig, &[path.to_owned()]),
+            }),
+        }
+    }
+
     /// The server's host and port.
     pub fn server(&self) -> String {
         let authority = self.config.cluster_url.authority();

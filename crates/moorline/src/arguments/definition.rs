@@ -46,6 +46,16 @@ pub(crate) enum Command {
     #[command(subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline ejson encrypt deploy/secrets.ejson")]
     Ejson(Ejson),
+    /// Run a node's jobs, and report on them to the cluster
+    #[cfg(target_os = "linux")]
+    #[command(after_help = "Example:
+  moorline agent --node worker-1 --units --kubeconfig /etc/kubernetes/kubelet.conf")]
+    Agent(super::Agent),
+    /// Print the resource types, rights and DaemonSet that the agent needs
+    #[command(after_help = "Example:
+  moorline manifests --image registry.example/moorline:1 | kubectl apply -f -
+  moorline manifests --only crds rbac | kubectl apply -f -")]
+    Manifests(super::Manifests),
     /// Print the version
     #[command(after_help = "Example:\n  moorline version")]
     Version,

@@ -353,7 +353,7 @@ fn choice<T: Copy + Send + Sync + 'static>(
     })
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
     match seconds(text)? {
         ..0 => Err("Error parsing duration: it must not be negative".to_owned()),
         seconds => Ok(Duration::from_secs(seconds.unsigned_abs())),

@@ -1,5 +1,6 @@
 //! The command line: one clap definition, behind a normaliser that knows krane's habits.
 
+mod agent;
 mod definition;
 mod flags;
 mod habits;
@@ -7,6 +8,9 @@ mod profile;
 mod selector;
 mod usage;
 
+#[cfg(target_os = "linux")]
+pub(crate) use agent::Agent;
+pub(crate) use agent::{Manifests, Part};
 pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, Run, Set};
 pub(crate) use flags::{
     Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating,

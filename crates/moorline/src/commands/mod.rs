@@ -1,8 +1,13 @@
 //! Runs each command and gives its exit code.
 
+#[cfg(target_os = "linux")]
+mod agent;
 mod cluster;
+#[cfg(target_os = "linux")]
+mod daemon;
 mod ejson;
 mod input;
+mod manifests;
 mod render;
 mod request;
 
@@ -24,6 +29,9 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         }
         Command::Render(arguments) => render::run(arguments, profile, &environment),
         Command::Ejson(command) => ejson::run(&command, &environment),
+        #[cfg(target_os = "linux")]
+        Command::Agent(arguments) => agent::run(&arguments),
+        Command::Manifests(arguments) => manifests::run(&arguments),
         Command::Version => version(profile, &environment),
     }
 }
