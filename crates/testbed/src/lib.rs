@@ -17,6 +17,8 @@ mod pki;
 pub mod programs;
 pub mod proxy;
 #[cfg(target_os = "linux")]
+pub mod qemu;
+#[cfg(target_os = "linux")]
 mod real;
 mod script;
 mod server;

@@ -28,7 +28,7 @@ pub fn systemd_hosts() -> Option<crate::hosts::Lan> {
 pub fn skipped(need: &str) -> bool {
     let listed =
         env::var("MOORLINE_SKIP").is_ok_and(|list| list.split(',').any(|name| name == need));
-    let skipped = listed || (["kubelet", "hosts"].contains(&need) && !is_linux_root());
+    let skipped = listed || (["kubelet", "qemu", "hosts"].contains(&need) && !is_linux_root());
     if skipped {
         assert!(
             !is_ci(),
@@ -66,6 +66,14 @@ pub fn install_hosts() -> Result<()> {
     anyhow::ensure!(is_linux_root(), "it needs root on Linux");
     #[cfg(target_os = "linux")]
     crate::hosts::install()?;
+    Ok(())
+}
+
+/// Puts the virtual machine's kernel and disk in the cache, or says why it cannot run here.
+pub fn install_qemu() -> Result<()> {
+    anyhow::ensure!(is_linux_root(), "it needs root on Linux");
+    #[cfg(target_os = "linux")]
+    crate::qemu::install()?;
     Ok(())
 }
 

@@ -33,6 +33,11 @@ const NEEDS: &[Need] = &[
         check: ("ssh", &["-V"]),
     },
     Need {
+        tier: "qemu",
+        debian_package: "qemu-system-x86",
+        check: ("qemu-system-x86_64", &["--version"]),
+    },
+    Need {
         tier: "ruby",
         debian_package: "ruby",
         check: ("ruby", &["--version"]),
@@ -129,6 +134,9 @@ impl Need {
         }
         if self.tier == "hosts" {
             tiers::install_hosts()?;
+        }
+        if self.tier == "qemu" {
+            tiers::install_qemu()?;
         }
         let package = self.debian_package;
         if !self.is_present() && tiers::is_linux_root() {

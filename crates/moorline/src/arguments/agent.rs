@@ -24,6 +24,9 @@ pub(crate) struct Agent {
     /// How often the agent shows the cluster that it is alive
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
     pub heartbeat: Duration,
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    pub mesh: super::mesh::AgentMesh,
 }
 
 #[derive(Clone, Copy, Debug)]

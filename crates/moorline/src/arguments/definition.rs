@@ -46,6 +46,11 @@ pub(crate) enum Command {
     #[command(subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline ejson encrypt deploy/secrets.ejson")]
     Ejson(Ejson),
+    /// Encrypt the pod network with WireGuard, and prove that it works
+    #[cfg(target_os = "linux")]
+    #[command(subcommand, arg_required_else_help = false)]
+    #[command(after_help = "Example:\n  moorline mesh check")]
+    Mesh(super::Mesh),
     /// Run a node's jobs, and report on them to the cluster
     #[cfg(target_os = "linux")]
     #[command(after_help = "Example:

@@ -4,6 +4,8 @@ mod agent;
 mod definition;
 mod flags;
 mod habits;
+#[cfg(target_os = "linux")]
+mod mesh;
 mod profile;
 mod selector;
 mod usage;
@@ -15,6 +17,8 @@ pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, 
 pub(crate) use flags::{
     Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating,
 };
+#[cfg(target_os = "linux")]
+pub(crate) use mesh::{Backend, Mesh, MeshCheck, MeshDown, MeshQuery, MeshUp, RotateKey, Tuning};
 pub(crate) use profile::Profile;
 pub(crate) use selector::parse_selector;
 pub(crate) use usage::Usage;

@@ -4,6 +4,7 @@ use std::pin::Pin;
 
 use moorline_agent::{Daemon, Reporter};
 use moorline_api::{Client, Connection};
+use moorline_mesh::{Cluster, Mesh};
 
 use crate::arguments::Agent;
 
@@ -15,9 +16,23 @@ pub(super) fn run(arguments: &Agent) -> u8 {
 }
 
 async fn serve(arguments: &Agent, daemon: &Daemon) -> Result<u8, String> {
-    let client = connect(arguments, daemon)?;
+    let mut mesh = super::mesh::for_agent(arguments, daemon).await?;
+    let client = match (connect(arguments, daemon), &mut mesh) {
+        (Err(_), Some(mesh)) => match await_credentials(arguments, daemon, mesh).await? {
+            Some(client) => client,
+            None => return Ok(0),
+        },
+        (client, _) => client?,
+    };
     let mut reporter = Reporter::new(&client, &arguments.node, arguments.heartbeat, &daemon.log);
-    let jobs: Vec<Work<'_>> = Vec::new();
+    let mut jobs: Vec<Work<'_>> = Vec::new();
+    if let Some(mesh) = &mut mesh {
+        let cluster = Cluster {
+            client: client.clone(),
+            section: reporter.section(mesh.job()),
+        };
+        jobs.push(Box::pin(async { match mesh.run(Some(cluster)).await {} }));
+    }
     if jobs.is_empty() {
         return Err("no job is switched on; see `moorline agent --help`".to_owned());
     }
@@ -33,6 +48,34 @@ async fn serve(arguments: &Agent, daemon: &Daemon) -> Result<u8, String> {
         .map_err(|error| error.to_string())?;
     reporter.sign_off().await;
     ended.map_or(Ok(0), Err)
+}
+
+/// The API server may be reachable only through the mesh, so that must not wait for a kubeconfig.
+/// `None` means that a signal came.
+async fn await_credentials(
+    arguments: &Agent,
+    daemon: &Daemon,
+    mesh: &mut Mesh,
+) -> Result<Option<Client>, String> {
+    let credentials = async {
+        loop {
+            match connect(arguments, daemon) {
+                Ok(client) => return client,
+                Err(cause) => daemon.log.problem("waiting for credentials", cause),
+            }
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+    };
+    let work = async {
+        tokio::select! {
+            client = credentials => client,
+            never = mesh.run(None) => match never {},
+        }
+    };
+    daemon
+        .run(arguments.listen.0, work)
+        .await
+        .map_err(|error| error.to_string())
 }
 
 /// Makes no request, so it works while the API server is away.

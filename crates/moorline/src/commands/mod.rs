@@ -8,6 +8,8 @@ mod daemon;
 mod ejson;
 mod input;
 mod manifests;
+#[cfg(target_os = "linux")]
+mod mesh;
 mod render;
 mod request;
 
@@ -31,6 +33,8 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         Command::Ejson(command) => ejson::run(&command, &environment),
         #[cfg(target_os = "linux")]
         Command::Agent(arguments) => agent::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Mesh(command) => mesh::run(&command),
         Command::Manifests(arguments) => manifests::run(&arguments),
         Command::Version => version(profile, &environment),
     }

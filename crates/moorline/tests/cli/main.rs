@@ -14,6 +14,8 @@ mod arguments;
 mod ejson;
 mod faults;
 mod krane;
+#[cfg(target_os = "linux")]
+mod mesh;
 mod output;
 mod render;
 mod requests;

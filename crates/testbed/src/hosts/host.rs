@@ -41,7 +41,7 @@ impl Host {
         let operator_key = fs::read(lan.folder().join("id.pub"))?;
         machine.write("/etc/ssh/authorized_keys", operator_key)?;
         Ok(Self {
-            machine: Mutex::new(Some(boot(machine)?)),
+            machine: Mutex::new(Some(boot(machine, &blueprint)?)),
             name: name.to_owned(),
             address,
             blueprint,
@@ -123,13 +123,17 @@ impl Host {
         *machine = None;
     }
 
+    pub fn is_on(&self) -> bool {
+        locked(&self.machine).is_some()
+    }
+
     /// Boots it, unless it is running.
     #[track_caller]
     pub fn power_on(&self) {
         let mut machine = locked(&self.machine);
         if machine.is_none() {
             let created = Machine::create(&self.lan.0.network, &self.name, &self.blueprint);
-            *machine = Some(must(created.and_then(boot)));
+            *machine = Some(must(created.and_then(|new| boot(new, &self.blueprint))));
         }
     }
 
@@ -148,8 +152,11 @@ impl Host {
 }
 
 /// Does not wait for the whole boot, which a test's own units may hold up.
-fn boot(mut machine: Machine) -> Result<Machine> {
+fn boot(mut machine: Machine, blueprint: &Blueprint) -> Result<Machine> {
     machine.boot()?;
+    if blueprint.init != super::INIT {
+        return Ok(machine);
+    }
     poll("a host to boot", || {
         machine.check()?;
         let states = machine

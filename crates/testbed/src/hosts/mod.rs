@@ -71,6 +71,20 @@ impl Lan {
         must(Host::start(self, name, blueprint))
     }
 
+    /// A host without systemd or sshd, which is up at once. Its process 1 only reaps orphans.
+    #[track_caller]
+    pub fn bare_host(&self, name: &str, shares: &[(&str, &str)]) -> Host {
+        let mut blueprint = self.blueprint();
+        let shares = shares
+            .iter()
+            .map(|(ours, theirs)| (ours.into(), theirs.into()));
+        blueprint.shares.extend(shares);
+        blueprint.init = ["sh", "-c", "sleep infinity & wait"]
+            .map(String::from)
+            .to_vec();
+        must(Host::start(self, name, blueprint))
+    }
+
     /// Lets the hosts reach a control plane that runs on our loopback.
     #[track_caller]
     pub fn gateway(&self, cluster: &Cluster) -> Gateway {

@@ -1,0 +1,222 @@
+//! One pass over the node: observe, plan, execute.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime};
+
+use moorline_agent::Log;
+use tokio::time::Instant;
+
+use super::health::Health;
+use super::members::Members;
+use super::{Board, Settings};
+use crate::error::Error;
+use crate::host::{BackendChoice, Device, Host, is_for_peers};
+use crate::key::PublicKey;
+use crate::layout::{DEVICE, Layout, Resolved, choose_mtu};
+use crate::plan::{History, Observed, Step, plan};
+use crate::probe;
+use crate::roster::Roster;
+use crate::status::summary;
+
+/// A path's MTU can also change with no notice, when a router on it reports a smaller one.
+const PATH_MTU_LIFETIME: Duration = Duration::from_secs(60);
+const STEPS_LOGGED: usize = 30;
+
+pub(super) struct Reconciler {
+    host: Host,
+    backend: BackendChoice,
+    log: Log,
+    history: History,
+    path_mtus: BTreeMap<IpAddr, Option<u32>>,
+    path_mtus_since: Instant,
+    /// Kept for a device that has to be made again while the underlay is down.
+    last_mtu: Option<u32>,
+}
+
+pub(super) struct Outcome {
+    pub has_changed: bool,
+    /// What keeps this node from being as it should.
+    pub troubles: Vec<String>,
+}
+
+impl Reconciler {
+    pub(super) fn new(host: Host, settings: &Settings, members: &Members, log: &Log) -> Self {
+        let mut history = History::default();
+        if let Some(layout) =
+            Layout::new(members.roster(), members.key().public(), &Resolved::new())
+        {
+            history.note_declared(&layout);
+        }
+        Self {
+            host,
+            backend: settings.backend,
+            log: log.clone(),
+            history,
+            path_mtus: BTreeMap::new(),
+            path_mtus_since: Instant::now(),
+            last_mtu: None,
+        }
+    }
+
+    pub(super) async fn pass(
+        &mut self,
+        members: &mut Members,
+        board: &Board,
+        health: &Health,
+    ) -> Outcome {
+        self.try_pass(members, board, health)
+            .await
+            .unwrap_or_else(|error| {
+                health.lose_sight();
+                Outcome {
+                    has_changed: false,
+                    troubles: vec![error.to_string()],
+                }
+            })
+    }
+
+    async fn try_pass(
+        &mut self,
+        members: &mut Members,
+        board: &Board,
+        health: &Health,
+    ) -> Result<Outcome, Error> {
+        let (roster, key) = (members.roster(), members.key());
+        let mut resolved = board.heard.borrow().resolved.clone();
+        resolved.retain(|_, address| roster.networks.holding(address.ip()).is_none());
+        let Some(mut layout) = Layout::new(roster, key.public(), &resolved) else {
+            return Err(Error::Refused(
+                roster
+                    .problems(key.public())
+                    .into_iter()
+                    .next()
+                    .unwrap_or_default(),
+            ));
+        };
+        let device = self.device().await?;
+        let observed = self.host.observe(device).await?;
+        let now = SystemTime::now();
+        if std::mem::take(&mut board.heard.borrow_mut().underlay_changed)
+            || self.path_mtus_since.elapsed() > PATH_MTU_LIFETIME
+        {
+            (self.path_mtus, self.path_mtus_since) = (BTreeMap::new(), Instant::now());
+        }
+        let underlay = self.underlay_mtu(&layout, &observed, now).await?;
+        let current = observed.is_up.then_some(observed.mtu).or(self.last_mtu);
+        layout.mtu = choose_mtu(roster, underlay, current);
+        self.last_mtu = Some(layout.mtu);
+
+        self.history.knows_all_members = members.knows_all;
+        self.history.dismissed.clone_from(&members.dismissed);
+        let steps = plan(&layout, &observed, &self.history, now);
+        let (taken, errors) = self.host.execute(device, key, &steps).await;
+        if steps.iter().filter(|step| is_for_peers(step)).count()
+            == taken.iter().filter(|step| is_for_peers(step)).count()
+        {
+            self.history.note_declared(&layout);
+        }
+        self.history.note_heard(&layout, &observed, now);
+        self.log_steps(&taken);
+        let touched = touched_peers(&layout, &taken);
+        greet(roster, &touched).await;
+        health.see(roster, device.backend, &observed, &touched, &taken);
+        members
+            .dismissed
+            .retain(|key, _| observed.wireguard.peers.contains_key(key));
+        let mut troubles: Vec<_> = errors
+            .iter()
+            .take(STEPS_LOGGED)
+            .map(Error::to_string)
+            .collect();
+        troubles.dedup();
+        Ok(Outcome {
+            has_changed: !taken.is_empty(),
+            troubles,
+        })
+    }
+
+    async fn device(&self) -> Result<Device, Error> {
+        if let Some(device) = self.host.device().await? {
+            return Ok(device);
+        }
+        let device = self.host.create_device(self.backend).await?;
+        self.log.info(format_args!(
+            "create {DEVICE} with {} WireGuard",
+            device.backend
+        ));
+        Ok(device)
+    }
+
+    /// The smallest MTU on the way to any peer, at the address where it is really reached.
+    async fn underlay_mtu(
+        &mut self,
+        layout: &Layout,
+        observed: &Observed,
+        now: SystemTime,
+    ) -> Result<Option<u32>, Error> {
+        let reached_at = layout.peers.iter().filter_map(|(key, peer)| {
+            let live = observed.wireguard.peers.get(key);
+            let roamed = live.filter(|live| live.has_session(now) || peer.endpoint.is_none());
+            Some(
+                roamed
+                    .and_then(|live| live.endpoint)
+                    .or(peer.endpoint)?
+                    .ip(),
+            )
+        });
+        let addresses: BTreeSet<_> = reached_at.collect();
+        let unknown: Vec<_> = addresses
+            .iter()
+            .copied()
+            .filter(|address| !self.path_mtus.contains_key(address))
+            .collect();
+        let found = self.host.routing.path_mtus(&unknown).await?;
+        self.path_mtus.extend(unknown.into_iter().zip(found));
+        Ok(addresses
+            .iter()
+            .filter_map(|address| *self.path_mtus.get(address)?)
+            .min())
+    }
+
+    /// However many there are, each removal of a peer gets its line.
+    fn log_steps(&self, taken: &[&Step]) {
+        let (each, rest): (Vec<&Step>, Vec<&Step>) = taken
+            .iter()
+            .partition(|step| taken.len() <= STEPS_LOGGED || matches!(step, Step::RemovePeer(..)));
+        for step in each {
+            match step {
+                Step::RemovePeer(_, None) => self.log.warn(step),
+                _ => self.log.info(step),
+            }
+        }
+        if !rest.is_empty() {
+            self.log.info(summary(rest));
+        }
+    }
+}
+
+/// The peers of which an earlier probe no longer says anything.
+fn touched_peers(layout: &Layout, taken: &[&Step]) -> BTreeSet<PublicKey> {
+    let mut touched = BTreeSet::new();
+    for step in taken {
+        match step {
+            Step::AddPeer(key, _) | Step::UpdatePeer(key, _) => touched.extend([*key]),
+            Step::SetKey(_) | Step::SetPort(_) | Step::SetLink { .. } => {
+                touched.extend(layout.peers.keys())
+            }
+            _ => {}
+        }
+    }
+    touched
+}
+
+/// Whichever side is set up last starts the handshake. The other would wait 5 s to try again, or
+/// 15 s if it still had a session with a tunnel that has been restarted.
+async fn greet(roster: &Roster, keys: &BTreeSet<PublicKey>) {
+    if let Some(own) = roster.own() {
+        let peers = roster.peers().filter(|(_, peer)| keys.contains(&peer.key));
+        probe::greet(peers.filter_map(|(_, peer)| probe::paths(own, peer).into_iter().next()))
+            .await;
+    }
+}

@@ -1,0 +1,181 @@
+//! What this node should look like, given the roster. A pure function.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+
+use ipnet::IpNet;
+use serde_json::json;
+
+use crate::firewall::Firewall;
+use crate::key::PublicKey;
+use crate::network::{DEFAULT_PORT, Endpoint, same_family};
+use crate::roster::{Member, Roster};
+
+pub(crate) const DEVICE: &str = "moor0";
+pub(crate) const BRIDGE: &str = "moor-pods";
+pub(crate) const CNI_NETWORK: &str = "moorline";
+
+pub(crate) const MTU_RANGE: RangeInclusive<u32> = 576..=8920;
+/// WireGuard's headers over IPv6. An IPv4 underlay needs 60, but a peer can roam between the two.
+const TUNNEL_OVERHEAD: u32 = 80;
+/// Linux takes IPv6 off a link with less.
+const LEAST_IPV6_MTU: u32 = 1280;
+const USUAL_MTU: u32 = 1420;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub key: PublicKey,
+    pub listen_port: u16,
+    pub mtu: u32,
+    pub addresses: Vec<IpAddr>,
+    pub peers: BTreeMap<PublicKey, Peer>,
+    pub routes: BTreeSet<Route>,
+    /// Set on a node that has a pod subnet.
+    pub pods: Option<PodNetwork>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Peer {
+    pub name: String,
+    pub endpoint: Option<SocketAddr>,
+    pub allowed: BTreeSet<IpNet>,
+    pub keepalive: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Route {
+    /// Through the device, from this address of ours.
+    Tunnel(IpNet, Option<IpAddr>),
+    /// Under all others, so that nothing meant for the mesh leaves unencrypted by the default route.
+    Unreachable(IpNet),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PodNetwork {
+    pub subnets: Vec<IpNet>,
+    pub firewall: Firewall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    V4,
+    V6,
+}
+
+/// The address at which each endpoint is dialled. A name that has not resolved is missing.
+pub(crate) type Resolved = BTreeMap<Endpoint, SocketAddr>;
+
+impl Layout {
+    /// `None` if this node is not a member.
+    pub(crate) fn new(roster: &Roster, key: PublicKey, resolved: &Resolved) -> Option<Self> {
+        let own = roster.own()?;
+        let mut peers = BTreeMap::new();
+        let mut routes: BTreeSet<_> = roster
+            .networks
+            .all()
+            .copied()
+            .map(Route::Unreachable)
+            .collect();
+        let addresses: Vec<_> = own
+            .addresses
+            .iter()
+            .copied()
+            .chain(own.pod_side())
+            .collect();
+        for (name, member) in roster.peers().filter(|(_, member)| member.key != key) {
+            routes.extend(member.prefixes().map(|prefix| {
+                let source = addresses
+                    .iter()
+                    .find(|ours| same_family(**ours, prefix.addr()));
+                Route::Tunnel(prefix, source.copied())
+            }));
+            let keepalives = [own.keepalive, member.keepalive].into_iter();
+            let peer = Peer {
+                name: name.clone(),
+                endpoint: member
+                    .endpoint
+                    .as_ref()
+                    .and_then(|endpoint| match endpoint {
+                        Endpoint::Address(address) => Some(*address),
+                        Endpoint::Name(..) => resolved.get(endpoint).copied(),
+                    }),
+                allowed: member.prefixes().collect(),
+                keepalive: keepalives.filter(|seconds| *seconds > 0).min().unwrap_or(0),
+            };
+            peers.insert(member.key, peer);
+        }
+        let endpoint_port = own.endpoint.as_ref().map(Endpoint::port);
+        Some(Self {
+            key,
+            listen_port: own.listen_port.or(endpoint_port).unwrap_or(DEFAULT_PORT),
+            mtu: choose_mtu(roster, None, None),
+            addresses,
+            peers,
+            routes,
+            pods: (!own.pod_subnets.is_empty()).then(|| PodNetwork {
+                subnets: own.pod_subnets.clone(),
+                firewall: Firewall::new(&roster.networks, own),
+            }),
+        })
+    }
+}
+
+impl Member {
+    /// The first address of each pod subnet, which no pod gets. The device holds it, so that a probe
+    /// can take the way that pods' packets take, even before there is a pod.
+    pub(crate) fn pod_side(&self) -> impl Iterator<Item = IpAddr> {
+        self.pod_subnets.iter().map(IpNet::network)
+    }
+}
+
+impl Family {
+    pub(crate) fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
+    }
+}
+
+/// `underlay` is the smallest MTU on the way to any peer. While it is unknown, nothing changes.
+pub(crate) fn choose_mtu(roster: &Roster, underlay: Option<u32>, current: Option<u32>) -> u32 {
+    let measured = underlay.map(|mtu| mtu.saturating_sub(TUNNEL_OVERHEAD));
+    let has_ipv6 = roster
+        .networks
+        .all()
+        .any(|network| network.addr().is_ipv6());
+    let least = if has_ipv6 {
+        LEAST_IPV6_MTU
+    } else {
+        *MTU_RANGE.start()
+    };
+    let mtu = roster.mtu.or(measured).or(current).unwrap_or(USUAL_MTU);
+    mtu.clamp(least, *MTU_RANGE.end())
+}
+
+pub(crate) fn cni_configuration(subnets: &[IpNet], mtu: u32) -> String {
+    let ranges: Vec<_> = subnets
+        .iter()
+        .map(|subnet| json!([{"subnet": subnet}]))
+        .collect();
+    let configuration = json!({
+        "cniVersion": "1.0.0",
+        "name": CNI_NETWORK,
+        "plugins": [
+            {
+                "type": "bridge",
+                "bridge": BRIDGE,
+                "isDefaultGateway": true,
+                "forceAddress": true,
+                "hairpinMode": true,
+                "ipMasq": false,
+                "mtu": mtu,
+                "ipam": {"type": "host-local", "ranges": ranges},
+            },
+            {"type": "portmap", "capabilities": {"portMappings": true}},
+        ],
+    });
+    format!("{configuration:#}\n")
+}

@@ -1,0 +1,43 @@
+//! The WireGuard pod network. `docs/mesh.md` is the manual.
+//!
+//! The file and the Nodes change the `roster`; the roster gives a `layout`; `plan` compares that
+//! with what `host` observes. Those three are pure, and `daemon` runs them in a loop.
+#![cfg(target_os = "linux")]
+
+pub mod kubeguard;
+pub mod tunnel;
+
+mod daemon;
+mod error;
+mod file;
+mod firewall;
+mod host;
+mod key;
+mod keyring;
+mod layout;
+mod matrix;
+mod network;
+mod node;
+mod plan;
+mod probe;
+mod report;
+mod roster;
+mod rotation;
+mod status;
+mod store;
+mod teardown;
+
+pub use daemon::{Cluster, Mesh, NodeSettings, Settings};
+pub use error::Error;
+pub use file::parse_mtu;
+pub use host::{Backend, BackendChoice};
+pub use ipnet::IpNet;
+pub use key::PublicKey;
+pub use keyring::public_key;
+pub use matrix::{Matrix, Row, check_all};
+pub use network::{Endpoint, Networks, parse_keepalive, parse_name, parse_network};
+pub use node::Preferences;
+pub use rotation::{Rotation, RotationEnd};
+pub use status::{Check, OUTPUT_VERSION, Status, check, status};
+pub use store::{CNI_FOLDER, STATE_FOLDER, Store};
+pub use teardown::down;

@@ -1,0 +1,253 @@
+//! `mesh status` and `mesh check`: this node as it is now. Neither changes anything.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, SystemTime};
+
+use ipnet::IpNet;
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::file::MeshFile;
+use crate::host::{Backend, Host};
+use crate::key::PublicKey;
+use crate::keyring::Keyring;
+use crate::layout::{Layout, Resolved, choose_mtu};
+use crate::plan::{History, Observed, Step, plan};
+use crate::probe::{self, Outcome};
+use crate::roster::Roster;
+use crate::store::{Remarks, Store, Stored};
+
+/// Of the JSON that the commands print.
+pub const OUTPUT_VERSION: u32 = 1;
+const STEPS_NAMED: usize = 5;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub version: u32,
+    pub node: String,
+    /// The key that the device uses.
+    pub public_key: Option<PublicKey>,
+    pub backend: Backend,
+    pub listen_port: u16,
+    pub mtu: u32,
+    pub addresses: Vec<IpAddr>,
+    pub pod_subnets: Vec<IpNet>,
+    /// What the device has, whether or not a member stands behind it.
+    pub peers: Vec<PeerStatus>,
+    pub problems: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerStatus {
+    pub name: Option<String>,
+    pub public_key: PublicKey,
+    pub endpoint: Option<SocketAddr>,
+    pub allowed_ips: Vec<IpNet>,
+    pub keepalive_seconds: u16,
+    #[serde(serialize_with = "rfc3339")]
+    pub last_handshake: Option<SystemTime>,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    pub version: u32,
+    pub ok: bool,
+    pub node: String,
+    pub public_key: Option<PublicKey>,
+    /// The size of the full-size probes.
+    pub mtu: u32,
+    /// Every other member, whether or not the device has it.
+    pub peers: Vec<PeerCheck>,
+    pub problems: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PeerCheck {
+    pub name: String,
+    pub public_key: PublicKey,
+    pub ok: bool,
+    pub failure: Option<String>,
+    pub round_trip_seconds: Option<f64>,
+}
+
+pub async fn status(store: &Store) -> Result<Status, Error> {
+    Ok(look(store).await?.0)
+}
+
+/// Passes only if every member answers, and the node is as its sources say.
+pub async fn check(store: &Store, patience: Duration) -> Result<Check, Error> {
+    let (status, roster) = look(store).await?;
+    let paths: Vec<_> = roster
+        .peers()
+        .map(|(_, peer)| {
+            roster
+                .own()
+                .map(|own| probe::paths(own, peer))
+                .unwrap_or_default()
+        })
+        .collect();
+    let paths: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+    let outcomes = probe::probe(&paths, status.mtu, patience).await;
+    let peers: Vec<_> = roster
+        .peers()
+        .zip(outcomes)
+        .map(|((name, member), outcome)| PeerCheck {
+            name: name.clone(),
+            public_key: member.key,
+            ok: outcome.failure().is_none(),
+            failure: outcome.failure(),
+            round_trip_seconds: match outcome {
+                Outcome::Reached { round_trip } => Some(round_trip.as_secs_f64()),
+                _ => None,
+            },
+        })
+        .collect();
+    let mut notices = status.notices;
+    if peers.is_empty() {
+        notices.push("this node is the only member, so nothing was probed".to_owned());
+    }
+    Ok(Check {
+        version: OUTPUT_VERSION,
+        ok: status.problems.is_empty() && peers.iter().all(|peer| peer.ok),
+        node: status.node,
+        public_key: status.public_key,
+        mtu: status.mtu,
+        peers,
+        problems: status.problems,
+        notices,
+    })
+}
+
+async fn look(store: &Store) -> Result<(Status, Roster), Error> {
+    let Stored { cni_folder, roster } = store.members().load()?.ok_or(Error::NotUp)?;
+    let keyring = Keyring::load(store)?.ok_or(Error::NotUp)?;
+    let host = Host::open(&cni_folder)?;
+    let remarks = Remarks::of_running_daemon()?;
+    let Some(device) = host.device().await? else {
+        let cause = remarks.and_then(|remarks| remarks.problems.into_iter().next());
+        return Err(cause.map_or(Error::NotUp, |cause| {
+            Error::Refused(format!("the mesh is not up: {cause}"))
+        }));
+    };
+    let observed = host.observe(device).await?;
+    let Remarks {
+        mut problems,
+        mut notices,
+        ..
+    } = remarks.unwrap_or_else(|| Remarks {
+        notices: vec![
+            "nothing is running to keep the mesh, so it follows no change and is not repaired"
+                .to_owned(),
+        ],
+        ..Remarks::default()
+    });
+    let key = keyring.current().public();
+    let found = roster
+        .problems(key)
+        .into_iter()
+        .chain(unapplied_file(&roster))
+        .chain(drift(&roster, key, &observed));
+    for problem in found {
+        if !problems.contains(&problem) {
+            problems.push(problem);
+        }
+    }
+    if keyring.next().is_some() || keyring.retired_public_key.is_some() {
+        notices.push(
+            "a key rotation is unfinished; run `moorline mesh rotate-key` to finish it".to_owned(),
+        );
+    }
+    let own = roster.own();
+    let status = Status {
+        version: OUTPUT_VERSION,
+        node: roster.node.clone(),
+        public_key: observed.wireguard.key,
+        backend: device.backend,
+        listen_port: observed.wireguard.listen_port,
+        mtu: observed.mtu,
+        addresses: own.map(|own| own.addresses.clone()).unwrap_or_default(),
+        pod_subnets: own.map(|own| own.pod_subnets.clone()).unwrap_or_default(),
+        peers: peers(&roster, &observed),
+        problems,
+        notices,
+    };
+    Ok((status, roster))
+}
+
+pub(crate) fn peers(roster: &Roster, observed: &Observed) -> Vec<PeerStatus> {
+    let names = roster.names_by_key();
+    let mut peers: Vec<_> = observed
+        .wireguard
+        .peers
+        .iter()
+        .map(|(key, peer)| PeerStatus {
+            name: names.get(key).map(|name| (*name).to_owned()),
+            public_key: *key,
+            endpoint: peer.endpoint,
+            allowed_ips: peer.allowed.iter().copied().collect(),
+            keepalive_seconds: peer.keepalive,
+            last_handshake: peer.last_handshake,
+            received_bytes: peer.received_bytes,
+            sent_bytes: peer.sent_bytes,
+        })
+        .collect();
+    peers.sort_by(|first, second| first.name.cmp(&second.name));
+    peers
+}
+
+/// The file is read here too: a check just after an edit must not pass on the members from before.
+fn unapplied_file(roster: &Roster) -> Option<String> {
+    let path = roster.file.as_ref()?;
+    match MeshFile::read(path).and_then(|file| roster.with_file(&file)) {
+        Ok(next) => (next != *roster)
+            .then(|| format!("{} has changes that are not applied yet", path.display())),
+        Err(flaw) => Some(flaw.refusal(path)),
+    }
+}
+
+/// Endpoints are left out, since a working one may differ from the declared, and probes show a broken one.
+fn drift(roster: &Roster, key: PublicKey, observed: &Observed) -> Option<String> {
+    let mut layout = Layout::new(roster, key, &Resolved::new())?;
+    layout.mtu = choose_mtu(roster, None, Some(observed.mtu));
+    layout
+        .peers
+        .values_mut()
+        .for_each(|peer| peer.endpoint = None);
+    let history = History {
+        dismissed: roster.revoked.clone(),
+        knows_all_members: true,
+        ..History::default()
+    };
+    let steps = plan(&layout, observed, &history, SystemTime::now());
+    (!steps.is_empty()).then(|| {
+        format!(
+            "this node is not as it should be; still to do: {}",
+            summary(&steps)
+        )
+    })
+}
+
+pub(crate) fn summary<'a>(steps: impl IntoIterator<Item = &'a Step>) -> String {
+    let steps: Vec<_> = steps.into_iter().collect();
+    let named = crate::network::joined(steps.iter().take(STEPS_NAMED), ", ");
+    match steps.len().saturating_sub(STEPS_NAMED) {
+        0 => named,
+        more => format!("{named}, and {more} more"),
+    }
+}
+
+fn rfc3339<S: serde::Serializer>(
+    time: &Option<SystemTime>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let time = time.and_then(|time| jiff::Timestamp::try_from(time).ok());
+    time.map(|time| format!("{time:.0}")).serialize(serializer)
+}

@@ -1,0 +1,202 @@
+//! The `mesh` commands.
+
+mod keep;
+mod text;
+
+use std::time::Duration;
+
+use moorline_agent::Log;
+use moorline_api::{Client, Connection};
+use moorline_mesh::{Error, OUTPUT_VERSION, Rotation, RotationEnd, Store, tunnel};
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+pub(super) use self::keep::for_agent;
+use super::daemon;
+use crate::arguments::{Format, Mesh, MeshCheck, MeshDown, MeshQuery, RotateKey};
+use crate::output::line::{Line, render_all};
+use crate::output::streams;
+
+/// More threads than this only pass the tunnel's few stages of work between processors.
+const MOST_TUNNEL_THREADS: usize = 4;
+const RECHECK: Duration = Duration::from_millis(500);
+
+pub(super) fn run(command: &Mesh) -> u8 {
+    match command {
+        Mesh::Up(arguments) => daemon::run(async |daemon| keep::up(arguments, daemon).await),
+        Mesh::Tunnel { if_needed } => run_tunnel(*if_needed),
+        Mesh::Key(query) => once(async |_| key(query)),
+        Mesh::Status(query) => once(async |_| {
+            let status = moorline_mesh::status(&Store::new(&query.state.state_dir)).await;
+            show(query.output, status, text::status, |_| true)
+        }),
+        Mesh::Check(arguments) if arguments.all => {
+            once(async |log| check_all(arguments, log).await)
+        }
+        Mesh::Check(arguments) => once(async |_| check(arguments).await),
+        Mesh::RotateKey(arguments) => once(async |log| {
+            rotate_key(arguments, log)
+                .await
+                .map_err(|error| error.to_string())
+        }),
+        Mesh::Down(arguments) => once(async |log| down(arguments, log).await),
+    }
+}
+
+/// For a command that can be interrupted anywhere, and run again.
+fn once(command: impl AsyncFnOnce(&Log) -> Result<u8, String>) -> u8 {
+    crate::signals::exit_at_once();
+    daemon::run(async |daemon| command(&daemon.log).await)
+}
+
+fn key(query: &MeshQuery) -> Result<u8, String> {
+    let key = moorline_mesh::public_key(&Store::new(&query.state.state_dir));
+    let key = key.map(|key| json!({"version": OUTPUT_VERSION, "publicKey": key}));
+    let line =
+        |key: &serde_json::Value| vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())];
+    show(query.output, key, line, |_| true)
+}
+
+async fn check(arguments: &MeshCheck) -> Result<u8, String> {
+    let store = Store::new(&arguments.query.state.state_dir);
+    let attempt = async || moorline_mesh::check(&store, arguments.timeout).await;
+    let check = until_passed(arguments.wait, attempt, |check| check.ok).await;
+    show(arguments.query.output, check, text::check, |check| check.ok)
+}
+
+async fn check_all(arguments: &MeshCheck, log: &Log) -> Result<u8, String> {
+    let matrix = match Connection::resolve(arguments.context.as_deref(), false) {
+        Ok(connection) => {
+            let log = log.clone();
+            let client = Client::new(connection, |_| {}, move |message| log.info(message));
+            let attempt = async || moorline_mesh::check_all(&client).await;
+            until_passed(arguments.wait, attempt, |matrix| matrix.ok).await
+        }
+        Err(error) => Err(Error::Refused(error.to_string())),
+    };
+    show(arguments.query.output, matrix, text::matrix, |matrix| {
+        matrix.ok
+    })
+}
+
+async fn until_passed<T>(
+    wait: Duration,
+    attempt: impl AsyncFn() -> Result<T, Error>,
+    passes: impl Fn(&T) -> bool,
+) -> Result<T, Error> {
+    let started = Instant::now();
+    loop {
+        let result = attempt().await;
+        if result.as_ref().is_ok_and(&passes) || started.elapsed() >= wait {
+            return result;
+        }
+        sleep(RECHECK.min(started.elapsed())).await;
+    }
+}
+
+/// With JSON, a failure to get any result is JSON too.
+fn show<T: Serialize>(
+    format: Format,
+    result: Result<T, Error>,
+    as_text: impl Fn(&T) -> Vec<Line>,
+    passes: impl Fn(&T) -> bool,
+) -> Result<u8, String> {
+    let text = match (format, &result) {
+        (Format::Text, Ok(value)) => render_all(&as_text(value), false),
+        (Format::Text, Err(_)) => String::new(),
+        (Format::Json, Ok(value)) => format!("{:#}\n", json!(value)),
+        (Format::Json, Err(error)) => {
+            format!(
+                "{:#}\n",
+                json!({"version": OUTPUT_VERSION, "ok": false, "problems": [error.to_string()]})
+            )
+        }
+    };
+    let code = streams::print_result(&text);
+    let value = result.map_err(|error| error.to_string())?;
+    Ok(if passes(&value) { code } else { 1 })
+}
+
+async fn rotate_key(arguments: &RotateKey, log: &Log) -> Result<u8, Error> {
+    let store = Store::new(&arguments.state.state_dir);
+    let rotation = Rotation::begin_or_resume(&store)?;
+    let Rotation { node, old, new, .. } = &rotation;
+    let verb = if rotation.is_resumed {
+        "resuming the rotation"
+    } else {
+        "rotating"
+    };
+    log.info(format_args!("{verb} from {old} to {new}"));
+    let code = streams::print_result(&format!("{new}\n"));
+    let edit = rotation.stale_file.as_ref().map(|file| {
+        format!(
+            "set the publicKey of {node} to {new} in {}, on every node",
+            file.display()
+        )
+    });
+    if let Some(edit) = edit.as_ref().filter(|_| !rotation.follows_nodes) {
+        log.info(format_args!(
+            "to publish it, {edit}; this node switches when its own copy has it"
+        ));
+    }
+    let again = "run this again to resume";
+    match rotation.finish(&store, arguments.timeout).await? {
+        RotationEnd::Done => {
+            log.info("every peer answers under the new key, and the old private key is destroyed");
+            if let Some(edit) = edit.filter(|_| rotation.follows_nodes) {
+                log.warn(format_args!(
+                    "a node that joins from the file alone needs the new key too: {edit}"
+                ));
+            }
+            Ok(code)
+        }
+        RotationEnd::Unpublished => Err(Error::Refused(format!(
+            "the new key is not published yet, so the old one is still in use; see `moorline mesh status`, and {again}"
+        ))),
+        RotationEnd::Unreached(names) => Err(Error::Refused(format!(
+            "the new key is in use, but these peers do not answer and may still trust the old one: {}; {again}",
+            names.join(", ")
+        ))),
+    }
+}
+
+async fn down(arguments: &MeshDown, log: &Log) -> Result<u8, String> {
+    let store = Store::new(&arguments.state.state_dir);
+    let teardown = moorline_mesh::down(&store, arguments.keep_key)
+        .await
+        .map_err(|error| error.to_string())?;
+    teardown
+        .removed
+        .iter()
+        .for_each(|what| log.info(format_args!("removed {what}")));
+    teardown.errors.iter().for_each(|error| log.error(error));
+    if teardown.removed.is_empty() && teardown.errors.is_empty() {
+        log.info("there was nothing to remove");
+    }
+    Ok((!teardown.errors.is_empty()).into())
+}
+
+fn run_tunnel(if_needed: bool) -> u8 {
+    // A task that panicked would leave a device that carries nothing. A process that ends is started again.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::exit(101);
+    }));
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let ended = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads.min(MOST_TUNNEL_THREADS))
+        .enable_all()
+        .build()
+        .map_err(|error| format!("cannot start: {error}"))
+        .and_then(|runtime| {
+            runtime
+                .block_on(tunnel::run(if_needed))
+                .map_err(|error| error.to_string())
+        });
+    ended
+        .inspect_err(|message| Log::new(streams::to_stderr).error(message))
+        .is_err()
+        .into()
+}

@@ -1,0 +1,206 @@
+//! The results of `mesh status` and `mesh check`, for a person.
+
+use std::fmt::Display;
+
+use moorline_mesh::{Check, Matrix, Row, Status};
+
+use crate::output::line::Line;
+
+/// A wider grid would not fit a terminal, and the failures are listed below it in any case.
+const WIDEST_GRID: usize = 30;
+
+pub(super) fn status(status: &Status) -> Vec<Line> {
+    let key = status
+        .public_key
+        .map_or("none".to_owned(), |key| key.to_string());
+    let mut lines = table(vec![
+        vec!["Node:".to_owned(), status.node.clone()],
+        vec!["Public key:".to_owned(), key],
+        vec![
+            "Device:".to_owned(),
+            format!(
+                "moor0, {} WireGuard, UDP port {}, MTU {}",
+                status.backend, status.listen_port, status.mtu
+            ),
+        ],
+        vec!["Address:".to_owned(), list(&status.addresses)],
+        vec!["Pod subnet:".to_owned(), list(&status.pod_subnets)],
+    ]);
+    let heading = [
+        "PEER",
+        "ENDPOINT",
+        "HANDSHAKE",
+        "RECEIVED",
+        "SENT",
+        "ALLOWED",
+    ];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    rows.extend(status.peers.iter().map(|peer| {
+        let age = peer
+            .last_handshake
+            .map(|at| at.elapsed().unwrap_or_default().as_secs());
+        vec![
+            peer.name
+                .clone()
+                .unwrap_or_else(|| peer.public_key.to_string()),
+            list(peer.endpoint.as_slice()),
+            age.map_or("none".to_owned(), |seconds| format!("{seconds}s ago")),
+            bytes(peer.received_bytes),
+            bytes(peer.sent_bytes),
+            list(&peer.allowed_ips),
+        ]
+    }));
+    lines.push(Line::default());
+    lines.extend(table(rows));
+    lines.extend(remarks(&status.problems, &status.notices));
+    lines
+}
+
+pub(super) fn check(check: &Check) -> Vec<Line> {
+    let rows = check.peers.iter().map(|peer| match &peer.failure {
+        Some(failure) => vec!["FAILED".to_owned(), peer.name.clone(), failure.clone()],
+        None => vec![
+            "ok".to_owned(),
+            peer.name.clone(),
+            format!("{:.1} ms", peer.round_trip_seconds.unwrap_or(0.0) * 1e3),
+        ],
+    });
+    let mut lines = table(rows.collect());
+    lines.extend(remarks(&check.problems, &check.notices));
+    let failed: Vec<_> = check
+        .peers
+        .iter()
+        .filter(|peer| !peer.ok)
+        .map(|peer| &peer.name)
+        .collect();
+    let total = check.peers.len();
+    let answered = format!(
+        "{} of {total} peers answer small and {}-byte packets",
+        total - failed.len(),
+        check.mtu
+    );
+    lines.push(Line::plain(match failed.as_slice() {
+        _ if check.ok => format!("Passed: {answered}"),
+        [] => format!("Failed: {answered}, but see the problems above"),
+        _ => format!("Failed: {answered}; not {}", list(&failed)),
+    }));
+    lines
+}
+
+pub(super) fn matrix(matrix: &Matrix) -> Vec<Line> {
+    let mut lines = Vec::new();
+    if matrix.members.len() <= WIDEST_GRID && !matrix.nodes.is_empty() {
+        lines.extend(grid(matrix));
+    }
+    for row in &matrix.nodes {
+        let name = &row.name;
+        lines.extend(
+            row.unreached
+                .iter()
+                .map(|(other, why)| Line::plain(format!("{name} does not reach {other}: {why}"))),
+        );
+        lines.extend(row.removed_keys.iter().map(|removed| {
+            Line::plain(match &removed.name {
+                Some(owner) => format!(
+                    "{name} still trusts the removed key {}... of {owner}",
+                    removed.key
+                ),
+                None => format!(
+                    "{name} still trusts the key {}..., which no member has",
+                    removed.key
+                ),
+            })
+        }));
+        lines.extend(
+            row.problems
+                .iter()
+                .map(|problem| Line::plain(format!("{name}: {problem}"))),
+        );
+    }
+    lines.extend(remarks(&matrix.problems, &[]));
+    let (well, total) = (
+        matrix.nodes.iter().filter(|row| row.ok).count(),
+        matrix.nodes.len(),
+    );
+    let verdict = if matrix.ok { "Passed" } else { "Failed" };
+    lines.push(Line::plain(format!(
+        "{verdict}: {well} of {total} nodes reach every member and have no problem"
+    )));
+    lines
+}
+
+/// The columns are numbered, since names are too wide.
+fn grid(matrix: &Matrix) -> Vec<Line> {
+    let numbers = (1..=matrix.members.len()).map(|number| number.to_string());
+    let mut rows = vec![
+        [String::new(), "FROM \\ TO".to_owned()]
+            .into_iter()
+            .chain(numbers)
+            .collect(),
+    ];
+    for (index, name) in matrix.members.iter().enumerate() {
+        let row = matrix.nodes.iter().find(|row| row.name == *name);
+        let cell = |other: &String| match row {
+            _ if other == name => "-",
+            None => "",
+            Some(Row {
+                reporting: false, ..
+            }) => "?",
+            Some(row) if row.unreached.contains_key(other) => "NO",
+            Some(_) => "ok",
+        };
+        let cells = matrix.members.iter().map(cell).map(String::from);
+        rows.push(
+            [(index + 1).to_string(), name.clone()]
+                .into_iter()
+                .chain(cells)
+                .collect(),
+        );
+    }
+    table(rows)
+}
+
+fn remarks<'a>(problems: &'a [String], notices: &'a [String]) -> impl Iterator<Item = Line> {
+    let problems = problems.iter().map(|problem| format!("problem: {problem}"));
+    problems
+        .chain(notices.iter().map(|notice| format!("notice: {notice}")))
+        .map(Line::plain)
+}
+
+fn table(rows: Vec<Vec<String>>) -> Vec<Line> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(String::len)
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..columns).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        Line::plain(cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+fn list(items: &[impl Display]) -> String {
+    let texts: Vec<_> = items.iter().map(ToString::to_string).collect();
+    if texts.is_empty() {
+        "none".to_owned()
+    } else {
+        texts.join(", ")
+    }
+}
+
+fn bytes(count: u64) -> String {
+    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
+    match units.into_iter().find(|(_, shift)| count >> shift > 0) {
+        Some((unit, shift)) => format!("{:.1} {unit}", count as f64 / (1_u64 << shift) as f64),
+        None => format!("{count} B"),
+    }
+}
