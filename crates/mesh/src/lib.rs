@@ -11,6 +11,8 @@ mod daemon;
 mod error;
 mod file;
 mod firewall;
+#[cfg(test)]
+mod fixtures;
 mod host;
 mod key;
 mod keyring;
@@ -31,7 +33,6 @@ pub use daemon::{Cluster, Mesh, NodeSettings, Settings};
 pub use error::Error;
 pub use file::parse_mtu;
 pub use host::{Backend, BackendChoice};
-pub use ipnet::IpNet;
 pub use key::PublicKey;
 pub use keyring::public_key;
 pub use matrix::{Matrix, Row, check_all};

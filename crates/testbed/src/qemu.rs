@@ -16,6 +16,10 @@ use crate::wait::must;
 
 const GUEST_MARK: &str = "MOORLINE_TESTBED_GUEST";
 const LIMIT_SECONDS: &str = "900";
+/// With random addresses, the emulator would translate each program anew every time that it ran.
+const KERNEL_ARGUMENTS: &str =
+    "console=ttyS0 quiet panic=-1 norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests";
+const MODULES: &str = "/(lib/crypto|x86/crypto|netfilter|bridge|802|llc)/|/(virtio_blk|overlay|tun|veth|wireguard|libcrc32c|crc32c[^/]*|[^/]*udp_tunnel).ko";
 const EXIT_MARK: &str = "the tests exited with";
 
 /// `/guest` holds what is copied over the disk's files.
@@ -79,7 +83,7 @@ pub fn run_tests(filter: &str, programs: &[&str]) -> usize {
 pub(crate) fn install() -> Result<PathBuf> {
     ensure!(cfg!(target_arch = "x86_64"), "it needs an x86-64 machine");
     let root = crate::hosts::install()?;
-    let recipe = digest(root.as_os_str().as_encoded_bytes());
+    let recipe = digest(format!("{}{MODULES}", root.display()));
     cached(&format!("qemu-{recipe:.12}"), |folder, _| {
         fs::create_dir_all(folder)?;
         unpack_kernel(folder, &root)?;
@@ -104,12 +108,17 @@ fn unpack_kernel(folder: &Path, root: &Path) -> Result<()> {
         mkdir -p initial/bin initial/lib
         mv packages/usr/lib/modules initial/lib
         rm -r packages
+        find initial -name '*.ko.xz' | grep -vE "$2" | xargs rm
+        # Unpacking a module and checking its signature and types takes the guest seconds.
+        find initial -name '*.ko.xz' -exec xz --decompress {} +
+        find initial -name '*.ko' -exec strip --strip-debug --remove-section=.BTF {} +
         cp "$1/usr/bin/busybox" initial/bin
         initial/bin/busybox depmod -b initial "$(ls initial/lib/modules)"
     "#;
     run(Command::new("sh")
         .args(["-ec", script, "sh"])
         .arg(root)
+        .arg(MODULES)
         .current_dir(folder)
         .env("PATH", PATH))
     .map(drop)
@@ -118,17 +127,18 @@ fn unpack_kernel(folder: &Path, root: &Path) -> Result<()> {
 fn boot(filter: &str, programs: &[&str]) -> Result<String> {
     let (machine, root, tests) = (install()?, crate::hosts::install()?, env::current_exe()?);
     let cache = root.ancestors().nth(3).context("the cache has no parent")?;
-    let scratch = tempfile::tempdir()?;
+    let scratch = tempfile::TempDir::with_prefix("moorline-qemu-")?;
     let extra = scratch.path().join("extra");
     for program in programs.iter().map(Path::new).chain([tests.as_path()]) {
         let copy = extra.join("guest").join(program.strip_prefix("/")?);
         fs::create_dir_all(copy.parent().context("no folder")?)?;
-        fs::copy(program, copy)?;
+        // Symbols are half of a debug build, and all must pass through the emulator.
+        run(Command::new("strip").arg("-o").arg(copy).arg(program))?;
     }
     let quote = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
     let settings = format!(
         "HOSTS_ROOT={}\nEXIT_MARK='{EXIT_MARK}'\n\
-         run_tests() {{ {GUEST_MARK}=1 PATH={PATH} XDG_CACHE_HOME={} {} --test-threads=2 --color=never {}; }}\n",
+         run_tests() {{ {GUEST_MARK}=1 PATH={PATH} XDG_CACHE_HOME={} {} --test-threads=2 --color=never --nocapture {}; }}\n",
         quote(&root),
         quote(cache),
         quote(&tests),
@@ -146,23 +156,17 @@ fn boot(filter: &str, programs: &[&str]) -> Result<String> {
         .arg(&machine)
         .current_dir(scratch.path()))?;
 
-    let output = Command::new("setpriv")
+    // In a file, where it can be read while the guest runs.
+    let console = scratch.path().join("console.log");
+    let file = fs::File::create(&console)?;
+    Command::new("setpriv")
         .args([
             "--pdeathsig=TERM",
             "timeout",
             LIMIT_SECONDS,
             "qemu-system-x86_64",
         ])
-        .args([
-            "-accel",
-            "tcg",
-            "-cpu",
-            "qemu64,+rdrand",
-            "-smp",
-            "2",
-            "-m",
-            "2048",
-        ])
+        .args(["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-m", "2048"])
         .args([
             "-nodefaults",
             "-nic",
@@ -179,15 +183,14 @@ fn boot(filter: &str, programs: &[&str]) -> Result<String> {
             "-drive",
             "file=disk,format=raw,if=virtio,readonly=on",
         ])
-        .args([
-            "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
-        ])
+        .args(["-append", KERNEL_ARGUMENTS])
         .arg("-initrd")
         .arg(scratch.path().join("initrd"))
         .current_dir(&machine)
         .stdin(Stdio::null())
-        .output()
+        .stdout(file.try_clone()?)
+        .stderr(file)
+        .status()
         .context("cannot run QEMU")?;
-    Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    Ok(String::from_utf8_lossy(&fs::read(console)?).into_owned())
 }

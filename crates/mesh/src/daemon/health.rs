@@ -24,6 +24,8 @@ use crate::store::{REMARKS, Remarks};
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 /// So that a peer which comes back is soon seen to be well.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(3);
+/// Stretches the interval in a mesh of thousands, where probes would otherwise be real traffic.
+const LEAST_TIME_PER_PEER: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_millis(500);
 
 pub(super) struct Health {
@@ -133,6 +135,8 @@ impl Health {
             let started = Instant::now();
             let (due, mtu) = {
                 let known = self.known.borrow();
+                let interval =
+                    interval.max(LEAST_TIME_PER_PEER.saturating_mul(known.targets.len() as u32));
                 let due = known
                     .targets
                     .iter()

@@ -193,7 +193,10 @@ impl Members {
             }
             None => {}
         }
-        remarks.problems.extend(heard.announcing_trouble.clone());
+        let unannounced = heard.announcing_trouble.iter();
+        remarks.problems.extend(
+            unannounced.map(|cause| format!("cannot publish this node's key on its Node: {cause}")),
+        );
         for (name, member) in self.roster().peers() {
             if let Some(endpoint) = member
                 .endpoint

@@ -16,13 +16,13 @@ use std::time::Duration;
 use moorline_agent::{Daemon, Job, Log, Section};
 use moorline_api::Client;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use self::health::Health;
 use self::members::Members;
 use self::pass::Reconciler;
 use crate::error::Error;
-use crate::host::routing::{self, Disturbance};
+use crate::host::disturbance::{self, Disturbance};
 use crate::host::{BackendChoice, Host};
 use crate::layout::Resolved;
 use crate::network::{Endpoint, Networks};
@@ -141,7 +141,12 @@ impl Mesh {
         health.report_to(cluster.as_ref().map(|cluster| cluster.section.clone()));
         let passes = async {
             let mut is_second_look = false;
+            let mut next_round = Instant::now();
             loop {
+                if Instant::now() >= next_round {
+                    next_round = Instant::now() + PERIOD;
+                    reconciler.suspect_everything();
+                }
                 let (started, busy) = (Instant::now(), job.busy(PASS_LIMIT));
                 let mut remarks = members.update(settings, board, log);
                 let outcome = reconciler.pass(members, board, health).await;
@@ -154,11 +159,11 @@ impl Mesh {
                 is_second_look = outcome.has_changed && !is_second_look;
                 if !is_second_look {
                     sleep(REST.max(started.elapsed() / 2).min(PERIOD / 10)).await;
-                    let _ = timeout(PERIOD, board.wake.notified()).await;
+                    let _ = timeout_at(next_round, board.wake.notified()).await;
                 }
             }
         };
-        let disturbances = routing::watch(|disturbance| {
+        let disturbances = disturbance::watch(|disturbance| {
             board.tell(|heard| heard.underlay_changed |= disturbance == Disturbance::Underlay);
         });
         let nodes = async {

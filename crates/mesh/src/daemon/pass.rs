@@ -1,7 +1,7 @@
 //! One pass over the node: observe, plan, execute.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, SystemTime};
 
 use moorline_agent::Log;
@@ -21,6 +21,12 @@ use crate::status::summary;
 
 /// A path's MTU can also change with no notice, when a router on it reports a smaller one.
 const PATH_MTU_LIFETIME: Duration = Duration::from_secs(60);
+/// Only looked up, to find the default routes.
+const ANYWHERE: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)),
+    IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1)),
+];
+const ETHERNET_MTU: u32 = 1500;
 const STEPS_LOGGED: usize = 30;
 
 pub(super) struct Reconciler {
@@ -57,6 +63,11 @@ impl Reconciler {
             path_mtus_since: Instant::now(),
             last_mtu: None,
         }
+    }
+
+    /// Makes the next pass look at what gives no notice of a change.
+    pub(super) fn suspect_everything(&mut self) {
+        self.host.forget_firewall();
     }
 
     pub(super) async fn pass(
@@ -111,6 +122,12 @@ impl Reconciler {
         self.history.dismissed.clone_from(&members.dismissed);
         let steps = plan(&layout, &observed, &self.history, now);
         let (taken, errors) = self.host.execute(device, key, &steps).await;
+        if steps
+            .iter()
+            .any(|step| matches!(step, Step::SetFirewall(_)))
+        {
+            self.host.forget_firewall();
+        }
         if steps.iter().filter(|step| is_for_peers(step)).count()
             == taken.iter().filter(|step| is_for_peers(step)).count()
         {
@@ -165,7 +182,10 @@ impl Reconciler {
                     .ip(),
             )
         });
-        let addresses: BTreeSet<_> = reached_at.collect();
+        let mut addresses: BTreeSet<_> = reached_at.collect();
+        // A cluster's first pods start before it has a second node, and keep their MTU.
+        let is_alone = layout.peers.is_empty();
+        addresses.extend(ANYWHERE.into_iter().filter(|_| is_alone));
         let unknown: Vec<_> = addresses
             .iter()
             .copied()
@@ -173,10 +193,10 @@ impl Reconciler {
             .collect();
         let found = self.host.routing.path_mtus(&unknown).await?;
         self.path_mtus.extend(unknown.into_iter().zip(found));
-        Ok(addresses
+        let mtus = addresses
             .iter()
-            .filter_map(|address| *self.path_mtus.get(address)?)
-            .min())
+            .filter_map(|address| *self.path_mtus.get(address)?);
+        Ok(mtus.chain(is_alone.then_some(ETHERNET_MTU)).min())
     }
 
     /// However many there are, each removal of a peer gets its line.

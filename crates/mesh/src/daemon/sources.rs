@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use moorline_agent::Log;
-use moorline_api::{Change, Client, Resource, Scope, Shape};
+use moorline_api::{Change, Client, Error, Resource, Scope, Shape};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Board, Settings};
@@ -42,7 +42,6 @@ pub(super) async fn follow_files(settings: &Settings, board: &Board) -> Infallib
 }
 
 pub(super) async fn follow_nodes(client: &Client, own_name: &str, board: &Board) -> Infallible {
-    let client = client.impatient(PATIENCE);
     let scope = Scope::all(&Resource::builtin("Node"), "", Shape::Lean);
     let follow = async {
         loop {
@@ -53,7 +52,7 @@ pub(super) async fn follow_nodes(client: &Client, own_name: &str, board: &Board)
     };
     tokio::select! {
         never = follow => never,
-        never = announce(&client, own_name, board) => never,
+        never = announce(client, own_name, board) => never,
     }
 }
 
@@ -71,7 +70,7 @@ fn hear(change: Change, board: &Board) {
             nodes.insert(name, facts.clone()) != Some(facts)
         }
         (Change::Gone(node), Some(nodes)) => nodes.remove(&NodeFacts::read(&node).0).is_some(),
-        (Change::Failing(error), _) => heard.api_trouble.replace(error.to_string()).is_none(),
+        (Change::Failing(error), _) => note(&mut heard.api_trouble, &error),
         (Change::Put(_) | Change::Gone(_), None) => false,
     };
     if is_news {
@@ -79,9 +78,23 @@ fn hear(change: Change, board: &Board) {
     }
 }
 
+/// Says whether it is news. A connection fails in other words each time, which is none.
+fn note(trouble: &mut Option<String>, error: &Error) -> bool {
+    if trouble.is_some() && matches!(error, Error::Connection(_)) {
+        return false;
+    }
+    let advice = if error.is_forbidden() {
+        "; apply `moorline manifests`, and use its service account"
+    } else {
+        ""
+    };
+    let text = format!("{error}{advice}");
+    trouble.replace(text.clone()) != Some(text)
+}
+
 /// Puts this node's annotations on its Node.
 async fn announce(client: &Client, name: &str, board: &Board) -> Infallible {
-    let nodes = Resource::builtin("Node");
+    let (client, nodes) = (client.impatient(PATIENCE), Resource::builtin("Node"));
     let mut wanted = board.to_announce.subscribe();
     loop {
         let Some((uid, announcement)) = wanted.borrow_and_update().clone() else {
@@ -102,14 +115,7 @@ async fn announce(client: &Client, name: &str, board: &Board) -> Infallible {
                 }
             }),
             Err(error) => board.tell(|heard| {
-                let advice = if error.is_forbidden() {
-                    "; apply `moorline manifests`"
-                } else {
-                    ""
-                };
-                heard.announcing_trouble = Some(format!(
-                    "cannot publish this node's key on its Node: {error}{advice}"
-                ));
+                note(&mut heard.announcing_trouble, &error);
             }),
         }
         // Also keeps two machines that claim one Node from flooding the server.

@@ -1,5 +1,6 @@
 //! Observes this node's network and takes a plan's steps. It decides nothing.
 
+pub(crate) mod disturbance;
 mod forwarding;
 mod kernel;
 mod launch;
@@ -10,6 +11,7 @@ mod userspace;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use tokio::sync::OnceCell;
 
 use self::kernel::Kernel;
 use self::routing::{Link, Routing};
@@ -46,6 +48,8 @@ pub(crate) struct Device {
 pub(crate) struct Host {
     pub routing: Routing,
     cni_path: PathBuf,
+    /// The latest listing, since running `nft` costs more than all the rest of a small pass.
+    firewall: OnceCell<Option<String>>,
 }
 
 impl std::fmt::Display for Backend {
@@ -62,6 +66,7 @@ impl Host {
         Ok(Self {
             routing: Routing::open()?,
             cni_path: store::cni_path(cni_folder),
+            firewall: OnceCell::new(),
         })
     }
 
@@ -96,7 +101,7 @@ impl Host {
             self.wireguard(device),
             self.routing.addresses(device.link),
             self.routing.routes(),
-            nft::list(),
+            self.firewall.get_or_init(nft::list),
         );
         Ok(Observed {
             is_up: device.link.is_up,
@@ -106,8 +111,13 @@ impl Host {
             routes: routes?,
             forwarding: forwarding::families(),
             cni: store::read_text(&self.cni_path)?,
-            firewall,
+            firewall: firewall.clone(),
         })
+    }
+
+    /// The next observation lists the table again.
+    pub(crate) fn forget_firewall(&mut self) {
+        self.firewall.take();
     }
 
     /// Goes on after a step that fails. Gives the steps that were taken, and the errors.

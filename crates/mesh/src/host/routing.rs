@@ -2,14 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::io;
 use std::net::IpAddr;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use ipnet::IpNet;
 use nix::errno::Errno;
-use rtnetlink::packet_core::NetlinkPayload;
+use rtnetlink::packet_route::AddressFamily;
 use rtnetlink::packet_route::address::{
     AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope,
 };
@@ -18,8 +17,7 @@ use rtnetlink::packet_route::route::{
     RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
     RouteScope, RouteType,
 };
-use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage};
-use rtnetlink::{Handle, LinkUnspec, LinkWireguard, MulticastGroup};
+use rtnetlink::{Handle, LinkUnspec, LinkWireguard};
 use tokio::task::JoinSet;
 
 use super::Backend;
@@ -27,7 +25,7 @@ use crate::error::{Doing, Error};
 use crate::layout::{DEVICE, Route};
 
 /// Marks our routes. No routing daemon has registered this number.
-const PROTOCOL: RouteProtocol = RouteProtocol::Other(77);
+pub(super) const PROTOCOL: RouteProtocol = RouteProtocol::Other(77);
 /// Behind any real route to the same network.
 const UNREACHABLE_METRIC: u32 = 1 << 20;
 
@@ -43,13 +41,6 @@ pub(crate) struct Link {
     pub mtu: u32,
     /// `None` for a link that is neither WireGuard nor a TUN device.
     pub backend: Option<Backend>,
-}
-
-/// What the kernel says has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Disturbance {
-    Ours,
-    Underlay,
 }
 
 impl Routing {
@@ -261,59 +252,6 @@ impl Routing {
     }
 }
 
-/// Reports each change that could matter. It only hastens a pass, so it may miss some.
-pub(crate) async fn watch(mut report: impl FnMut(Disturbance)) -> Infallible {
-    let groups = [
-        MulticastGroup::Link,
-        MulticastGroup::Ipv4Route,
-        MulticastGroup::Ipv6Route,
-    ];
-    loop {
-        if let Ok((connection, _handle, mut messages)) =
-            rtnetlink::new_multicast_connection(&groups)
-        {
-            let relay = async {
-                while let Some((message, _)) = messages.next().await {
-                    disturbance(&message.payload)
-                        .into_iter()
-                        .for_each(&mut report);
-                }
-            };
-            tokio::join!(connection, relay);
-        }
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    }
-}
-
-/// Pods come and go all the time, and their links and routes are of no interest.
-fn disturbance(payload: &NetlinkPayload<RouteNetlinkMessage>) -> Option<Disturbance> {
-    use RouteNetlinkMessage::{DelLink, DelRoute, NewLink, NewRoute};
-    let NetlinkPayload::InnerMessage(message) = payload else {
-        return Some(Disturbance::Ours);
-    };
-    match message {
-        NewLink(link) | DelLink(link) => {
-            link.attributes
-                .iter()
-                .find_map(|attribute| match attribute {
-                    LinkAttribute::IfName(name) if name == DEVICE => Some(Disturbance::Ours),
-                    LinkAttribute::IfName(name) if !name.starts_with("veth") => {
-                        Some(Disturbance::Underlay)
-                    }
-                    _ => None,
-                })
-        }
-        NewRoute(route) if route.header.protocol == PROTOCOL => None,
-        DelRoute(route) if route.header.protocol == PROTOCOL => Some(Disturbance::Ours),
-        NewRoute(route) | DelRoute(route) => {
-            let is_link_local = matches!(destination(route), Some(IpNet::V6(to)) if to.addr().is_unicast_link_local());
-            (route.header.kind == RouteType::Unicast && !is_link_local)
-                .then_some(Disturbance::Underlay)
-        }
-        _ => None,
-    }
-}
-
 impl From<&LinkMessage> for Link {
     fn from(message: &LinkMessage) -> Self {
         let mut link = Self {
@@ -378,7 +316,7 @@ fn message_for(route: Route) -> RouteMessage {
     message
 }
 
-fn destination(message: &RouteMessage) -> Option<IpNet> {
+pub(super) fn destination(message: &RouteMessage) -> Option<IpNet> {
     let address = message
         .attributes
         .iter()

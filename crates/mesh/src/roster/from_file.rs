@@ -36,9 +36,11 @@ impl Roster {
                 None => true,
                 Some(key) => {
                     let listed = member.listing.as_ref().map(|listing| listing.key);
-                    // A listed member is meant under any key, since this node may have missed a rotation.
+                    // This node may have missed a rotation, so a listed member is meant under any
+                    // key. Only the first time: after that, the name is its successor's.
+                    let is_news = !self.revoked.contains_key(key);
                     let had_key = member.key == *key || listed == Some(*key);
-                    had_key || (listed.is_some() && !is_relisted)
+                    had_key || (is_news && listed.is_some() && !is_relisted)
                 }
             });
             // A node does not take itself down: it may be reachable only through the mesh.
@@ -122,9 +124,10 @@ impl Roster {
         let Some(line) = file.unfinished_line else {
             return Ok(());
         };
-        let removes = file.remove.iter().any(|removal| {
-            removal.line == line && !self.barred.contains(&removal.name) && !self.members.is_empty()
-        });
+        let removes = file
+            .remove
+            .iter()
+            .any(|removal| removal.line == line && !self.barred.contains(&removal.name));
         let changes = file.nodes.iter().any(|(name, entry)| {
             let known = self
                 .members

@@ -53,6 +53,7 @@ impl Roster {
         }
         let silent = nodes.iter().filter(|(name, facts)| {
             facts.announcement == Ok(None)
+                && **name != self.node
                 && !self.members.contains_key(*name)
                 && !self.barred.contains(*name)
         });

@@ -61,6 +61,8 @@ async fn carry() -> Result<(), Error> {
     let link = tun_rs::DeviceBuilder::new()
         .name(DEVICE)
         .offload(true)
+        // Down, like a new kernel device, until it is given its MTU.
+        .enable(false)
         .build_async()
         .doing(format_args!("create {DEVICE} through /dev/net/tun"))?;
     let link = Arc::new(link);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use ipnet::IpNet;
 
 #[derive(Debug, Args)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -44,6 +45,22 @@ pub(crate) struct Manifests {
     /// An image of your own that has moorline on its PATH
     #[arg(long, value_name = "IMAGE", default_value = concat!("localhost/moorline:", env!("CARGO_PKG_VERSION")))]
     pub image: String,
+    /// The cluster's pod network; with it, the mesh's DaemonSets are printed too
+    #[arg(
+        long,
+        value_name = "CIDR",
+        value_delimiter = ',',
+        required_if_eq("only", "mesh")
+    )]
+    pub pod_network: Vec<IpNet>,
+    /// Where the nodes' own addresses come from [default: 10.243.0.0/16, fd6d:6f6f:7200::/64]
+    #[arg(
+        long,
+        value_name = "CIDR",
+        value_delimiter = ',',
+        requires = "pod_network"
+    )]
+    pub mesh_network: Vec<IpNet>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -54,6 +71,8 @@ pub(crate) enum Part {
     Rbac,
     /// The agent's DaemonSet
     Agent,
+    /// The mesh's DaemonSets
+    Mesh,
 }
 
 pub(super) fn listen(text: &str) -> Result<Listen, String> {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
+use ipnet::IpNet;
 use moorline_mesh::{
-    CNI_FOLDER, Endpoint, IpNet, STATE_FOLDER, parse_keepalive, parse_mtu, parse_name,
-    parse_network,
+    CNI_FOLDER, Endpoint, STATE_FOLDER, parse_keepalive, parse_mtu, parse_name, parse_network,
 };
 
 use super::agent::{Listen, listen, period};
@@ -41,7 +41,7 @@ pub(crate) enum Mesh {
     Tunnel {
         /// Do nothing, until stopped, on a kernel that has WireGuard
         #[arg(long)]
-        if_needed: bool,
+        if_needed: Option<bool>,
     },
 }
 
@@ -87,7 +87,7 @@ pub(crate) struct Tuning {
     #[arg(long, value_name = "DIR", default_value = CNI_FOLDER)]
     pub cni_dir: PathBuf,
     /// How often every peer is probed, for the metrics and for `mesh check --all`
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = period)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = period)]
     pub probe_interval: Duration,
 }
 
@@ -105,7 +105,7 @@ pub(crate) enum Backend {
 pub(crate) struct MeshCheck {
     /// Show the whole cluster from the agents' reports; needs a kubeconfig, and no root
     #[arg(long)]
-    pub all: bool,
+    pub all: Option<bool>,
     /// The kubeconfig context for --all [default: the current one]
     #[arg(long, value_name = "NAME", requires = "all", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub context: Option<String>,
@@ -132,7 +132,7 @@ pub(crate) struct RotateKey {
 pub(crate) struct MeshDown {
     /// Keep the private key, so that the node can come back as the member that it was
     #[arg(long)]
-    pub keep_key: bool,
+    pub keep_key: Option<bool>,
     #[command(flatten)]
     pub state: MeshState,
 }
@@ -142,7 +142,7 @@ pub(crate) struct MeshDown {
 pub(crate) struct AgentMesh {
     /// Keep the pod network, with the cluster's Nodes as members; needs --mesh-config or --pod-network
     #[arg(long)]
-    pub mesh: bool,
+    pub mesh: Option<bool>,
     /// A Mesh file, for the members that must be known without the API server
     #[arg(long, value_name = "FILE", requires = "mesh")]
     pub mesh_config: Option<PathBuf>,

@@ -5,6 +5,8 @@ mod cases;
 mod contender;
 pub(crate) mod floor;
 pub(crate) mod measure;
+#[cfg(target_os = "linux")]
+mod mesh;
 mod results;
 
 use std::process::Command;
@@ -49,6 +51,9 @@ enum Part {
     Crowded,
     /// 10,000 objects
     Huge,
+    /// The pod network: throughput, the delay of a change, and 5,000 peers. Needs root
+    #[cfg(target_os = "linux")]
+    Mesh,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
@@ -74,6 +79,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .iter()
         .filter(|part| arguments.only.is_empty() || arguments.only.contains(part))
     {
+        #[cfg(target_os = "linux")]
+        if *part == Part::Mesh {
+            mesh::run(&moorline, rounds)?;
+            continue;
+        }
         // No part pays for the objects that another has left.
         let cluster = ControlPlane::start(Options {
             audit_log: true,
@@ -86,6 +96,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             helm: helm.clone(),
         };
         match part {
+            #[cfg(target_os = "linux")]
+            Part::Mesh => {}
             Part::Small => cases::compare(&bench, &tools, cases::SMALL, rounds, &mut results)?,
             Part::Exit => cases::exit_delay(&bench, rounds, &mut results)?,
             Part::Large => cases::compare(&bench, &tools, cases::LARGE, rounds, &mut results)?,

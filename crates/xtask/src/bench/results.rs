@@ -100,7 +100,7 @@ impl fmt::Display for Run {
     }
 }
 
-fn medians(costs: &[Cost]) -> Cost {
+pub(super) fn medians(costs: &[Cost]) -> Cost {
     let of = |figure: fn(&Cost) -> f64| median(costs.iter().map(figure)).unwrap_or_default();
     Cost {
         seconds: of(|cost| cost.seconds),
@@ -110,7 +110,7 @@ fn medians(costs: &[Cost]) -> Cost {
     }
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     Some((values.get(values.len().checked_sub(1)? / 2)? + values.get(values.len() / 2)?) / 2.0)

@@ -32,7 +32,7 @@ pub(in crate::commands) async fn for_agent(
     daemon: &Daemon,
 ) -> Result<Option<Mesh>, String> {
     let flags = &arguments.mesh;
-    if !flags.mesh {
+    if flags.mesh != Some(true) {
         return Ok(None);
     }
     let node = parse_name(&arguments.node).map_err(|cause| format!("--node: {cause}"))?;

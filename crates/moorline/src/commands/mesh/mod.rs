@@ -25,13 +25,13 @@ const RECHECK: Duration = Duration::from_millis(500);
 pub(super) fn run(command: &Mesh) -> u8 {
     match command {
         Mesh::Up(arguments) => daemon::run(async |daemon| keep::up(arguments, daemon).await),
-        Mesh::Tunnel { if_needed } => run_tunnel(*if_needed),
+        Mesh::Tunnel { if_needed } => run_tunnel(*if_needed == Some(true)),
         Mesh::Key(query) => once(async |_| key(query)),
         Mesh::Status(query) => once(async |_| {
             let status = moorline_mesh::status(&Store::new(&query.state.state_dir)).await;
             show(query.output, status, text::status, |_| true)
         }),
-        Mesh::Check(arguments) if arguments.all => {
+        Mesh::Check(arguments) if arguments.all == Some(true) => {
             once(async |log| check_all(arguments, log).await)
         }
         Mesh::Check(arguments) => once(async |_| check(arguments).await),
@@ -163,7 +163,7 @@ async fn rotate_key(arguments: &RotateKey, log: &Log) -> Result<u8, Error> {
 
 async fn down(arguments: &MeshDown, log: &Log) -> Result<u8, String> {
     let store = Store::new(&arguments.state.state_dir);
-    let teardown = moorline_mesh::down(&store, arguments.keep_key)
+    let teardown = moorline_mesh::down(&store, arguments.keep_key == Some(true))
         .await
         .map_err(|error| error.to_string())?;
     teardown

@@ -1,6 +1,7 @@
 //! The core scenarios. They run here on the userspace tunnel, and under QEMU on the kernel's WireGuard.
 
 use moorline_testbed::tiers::systemd_hosts;
+use moorline_testbed::wait_for;
 use serde_json::json;
 
 use super::lab::{FILE, Member, backend, bring_up, distribute, file};
@@ -281,12 +282,12 @@ fn a_rotation_publishes_first_resumes_and_ends_with_the_old_key_gone() {
         alpha.entry["publicKey"] = json!(new);
         let published = file(&[&alpha, &beta, &gamma], "");
         distribute(&[&alpha, &beta], &published);
-        alpha.await_failing(&["gamma"]);
-        let halfway = alpha.fails("moorline mesh rotate-key --timeout 0s");
-        assert!(
-            halfway.contains("may still trust the old one: gamma;"),
-            "{halfway}"
-        );
+        wait_for("the rotation to wait for gamma alone", || {
+            let halfway = alpha.fails("moorline mesh rotate-key --timeout 0s");
+            halfway
+                .contains("may still trust the old one: gamma;")
+                .then_some(())
+        });
 
         gamma.set_file(&published);
         assert_eq!(

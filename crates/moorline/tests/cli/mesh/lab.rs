@@ -201,6 +201,13 @@ impl Member {
         self.wg("peers").into_keys().eq(keys)
     }
 
+    #[track_caller]
+    pub(super) fn await_peers(&self, members: &[&Member]) {
+        wait_for(&format!("the peers of {}", self.name()), || {
+            self.has_peers(members).then_some(())
+        });
+    }
+
     pub(super) fn routes(&self) -> String {
         self.run("ip route show proto 77; ip -6 route show proto 77")
     }

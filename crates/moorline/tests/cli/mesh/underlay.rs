@@ -11,7 +11,13 @@ fn the_mtu_follows_the_route_to_each_peer_and_the_check_finds_a_smaller_link() {
     let Some(lan) = systemd_hosts() else { return };
     let [alpha, beta] =
         [("alpha", 1), ("beta", 2)].map(|(name, number)| Member::new(&lan, name, number));
-    bring_up(&[&alpha, &beta]);
+    // With no peer yet, the default route decides.
+    alpha.run("ip route change default via 10.77.0.1 mtu 1400");
+    bring_up(&[&alpha]);
+    assert_eq!(alpha.status()["mtu"], 1320);
+    distribute(&[&alpha, &beta], &file(&[&alpha, &beta], ""));
+    beta.start();
+    alpha.await_pass();
 
     // A switch port that drops large frames, and tells no one.
     let port = format!("port{}", beta.address().octets()[3]);
@@ -30,7 +36,7 @@ fn the_mtu_follows_the_route_to_each_peer_and_the_check_finds_a_smaller_link() {
             .then_some(())
     });
 
-    // The default route and the link still have 1500.
+    // The link still has 1500.
     alpha.run(&format!(
         "ip route add {} dev eth0 mtu 1300",
         beta.address()

@@ -1,5 +1,8 @@
 //! The steps from what a node has to what it should have. A pure function.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
