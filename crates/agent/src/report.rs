@@ -66,15 +66,7 @@ impl Reporter {
     }
 
     pub fn resource() -> Resource {
-        Resource {
-            group: "moorline.dev".to_owned(),
-            version: "v1alpha1".to_owned(),
-            kind: "NodeReport".to_owned(),
-            plural: "nodereports".to_owned(),
-            namespaced: false,
-            has_status: false,
-            prunable: true,
-        }
+        Resource::cluster_scoped("moorline.dev", "v1alpha1", "NodeReport")
     }
 
     pub fn section(&self, job: &Job) -> Section {

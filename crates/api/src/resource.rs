@@ -105,6 +105,15 @@ impl Resource {
             .unwrap_or_else(|| Self::namespaced("", "v1", kind, ""))
     }
 
+    /// A custom kind whose plural is regular, and that has no status subresource.
+    pub fn cluster_scoped(group: &str, version: &str, kind: &str) -> Self {
+        Self {
+            namespaced: false,
+            has_status: false,
+            ..Self::namespaced(group, version, kind, &format!("{}s", kind.to_lowercase()))
+        }
+    }
+
     pub fn api_version(&self) -> String {
         match self.group.as_str() {
             "" => self.version.clone(),

@@ -42,6 +42,10 @@ pub(crate) fn is_secret(kind: &GroupKind) -> bool {
     kind.is("", "Secret")
 }
 
+pub(crate) fn is_host_unit(kind: &GroupKind) -> bool {
+    kind.is(moorline_hostunit::GROUP, moorline_hostunit::KIND)
+}
+
 pub(crate) fn is_pod(kind: &GroupKind) -> bool {
     kind.is("", "Pod")
 }

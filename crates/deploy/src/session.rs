@@ -120,10 +120,13 @@ impl Session {
     }
 
     pub(crate) fn masked_verdict(&self, mut verdict: Verdict) -> Verdict {
-        let problems = verdict
-            .problems
-            .iter_mut()
-            .flat_map(|problem| problem.advice.iter_mut().chain([&mut problem.cause]));
+        let problems = verdict.problems.iter_mut().flat_map(|problem| {
+            problem
+                .advice
+                .iter_mut()
+                .chain([&mut problem.cause])
+                .chain(&mut problem.journal)
+        });
         let state = self.state();
         [&mut verdict.status, &mut verdict.summary]
             .into_iter()

@@ -22,6 +22,8 @@ pub enum FileKind {
     Json,
     Erb,
     Ejson,
+    /// A systemd unit.
+    Unit,
 }
 
 /// A decoded file. `Debug` hides the text.

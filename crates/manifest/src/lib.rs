@@ -15,6 +15,7 @@ mod json;
 mod listing;
 mod object;
 mod source;
+mod units;
 
 pub use encoding::{DecodeError, decode};
 pub use input::{FileKind, InputFile, LoadOptions, read};

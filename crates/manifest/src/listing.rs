@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use moorline_hostunit::Kind as UnitKind;
 
 use crate::{Dialect, FileKind, LoadOptions, Problem, Source};
 
@@ -154,9 +155,10 @@ impl Listing {
     }
 
     fn take(&mut self, path: &Path, kind: FileKind) {
-        // A template that is linked into two directories finds different partials in each.
+        // A template that is linked into two directories finds different partials in each,
+        // and the links to a unit's template are its instances.
         let key = match (kind, path.parent(), path.file_name()) {
-            (FileKind::Erb, Some(parent), Some(name)) => {
+            (FileKind::Erb | FileKind::Unit, Some(parent), Some(name)) => {
                 identity(&Path::new(".").join(parent)).join(name)
             }
             _ => identity(path),
@@ -176,6 +178,8 @@ impl Listing {
             "is not read, because the name of a template must end in .yaml.erb or .yml.erb; rename it if it holds manifests"
         } else if lower.ends_with(".json") {
             "is not read, because krane's file rules leave out JSON; rename it to .yml if it holds manifests"
+        } else if UnitKind::of(name) == Some(UnitKind::Other) {
+            "is not read, because only .service, .timer, .socket, .path and .mount units are deployed"
         } else {
             return;
         };
@@ -185,7 +189,12 @@ impl Listing {
     /// Under krane's rules, subdirectories for partials and other environments are the custom.
     fn pass_over_directory(&mut self, path: PathBuf) {
         let name = file_name(&path);
-        if self.options.dialect == Dialect::Kubectl
+        if name.strip_suffix(".d").is_some_and(is_unit) {
+            self.passed_over.push((
+                path,
+                "is not read, because drop-ins are not deployed; move its settings into the unit",
+            ));
+        } else if self.options.dialect == Dialect::Kubectl
             && name != PARTIALS_DIRECTORY
             && !name.starts_with('.')
             && may_hold_manifests(&path)
@@ -208,9 +217,14 @@ fn kind_of(name: &str, dialect: Dialect) -> Option<FileKind> {
             (is_yaml(stem) || is_json(stem) || is_bare).then_some(FileKind::Erb)
         }
         None if name == SECRETS_FILE => Some(FileKind::Ejson),
+        None if is_unit(name) => Some(FileKind::Unit),
         None if is_yaml(name) => Some(FileKind::Yaml),
         None => is_json(name).then_some(FileKind::Json),
     }
+}
+
+fn is_unit(name: &str) -> bool {
+    !name.starts_with('.') && UnitKind::of(name).is_some_and(|kind| kind != UnitKind::Other)
 }
 
 /// Directories as given, then standard input, then files sorted and grouped by directory.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::ejson::SecretsFile;
 use crate::yaml::{self, Budget, DuplicateKey, Node, Value};
-use crate::{Dialect, FileKind, InputFile, Problem, Source, encoding, export};
+use crate::{Dialect, FileKind, InputFile, Problem, Source, encoding, export, units};
 
 /// One object. `Debug` hides the body.
 #[derive(Clone)]
@@ -32,6 +32,7 @@ pub fn parse(files: Vec<InputFile>, dialect: Dialect) -> Loaded {
     };
     let mut budget = Budget::default();
     let several_files = files.len() > 1;
+    let triggered = units::triggered(&files);
     for file in files {
         let source = Source::named(&file.name);
         let text = encoding::normalize(file.text);
@@ -47,6 +48,10 @@ pub fn parse(files: Vec<InputFile>, dialect: Dialect) -> Loaded {
                 &source,
                 "ERB template discovered with rendering disabled; add --render, or pipe the output of `render` to `-f -`",
             ),
+            FileKind::Unit => match units::document(source, &text, &triggered) {
+                Ok(document) => loader.loaded.documents.push(document),
+                Err(problems) => loader.loaded.errors.extend(problems),
+            },
             FileKind::Ejson => loader.add_secrets_file(&file.name, text),
         }
     }

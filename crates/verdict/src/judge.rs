@@ -85,6 +85,11 @@ impl Judge {
         self.memory.leaving = workloads;
     }
 
+    /// For a HostUnit that is being rolled out: it passes only on what agents report from now on.
+    pub fn expect_reports(&mut self) {
+        self.memory.first_reports = Some(kinds::FirstReports::default());
+    }
+
     /// Called whenever an answer that it used has changed, and at [`Verdict::recheck_at`]. A pass
     /// may turn into waiting or a failure later; the caller treats a failure or timeout as final.
     pub fn judge(&mut self, cluster: &dyn Cluster, now: Now) -> Verdict {

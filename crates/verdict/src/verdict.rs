@@ -54,6 +54,8 @@ pub struct Problem {
     pub restarts: Option<i64>,
     /// The log that explains it.
     pub log: Option<LogSource>,
+    /// For a HostUnit, the last lines of its journal on `node`.
+    pub journal: Vec<String>,
 }
 
 /// Where to look for more when an object does not pass.

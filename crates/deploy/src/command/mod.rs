@@ -11,6 +11,8 @@ mod rollout;
 mod supervisor;
 mod task;
 
+pub(crate) use rollout::decreed;
+
 pub use deploy::{deploy, rollback};
 pub use preview::{history, plan, status};
 pub use restart::{Restart, restart};

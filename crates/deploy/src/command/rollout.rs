@@ -157,6 +157,11 @@ impl Rollout<'_> {
         for stage in late {
             self.write(&stage).await?;
         }
+        Stop::unless_empty(
+            self.tracker
+                .roll_out_units(&self.steps, self.settings.verify)
+                .await,
+        )?;
         // A Job that cleans itself up could otherwise end unrecorded, and run again.
         self.checkpoint_runs(&Stage::Main).await?;
         if rollback_to.is_some() {
@@ -480,7 +485,7 @@ fn accepted(state: RunState) -> Verdict {
     )
 }
 
-pub(super) fn decreed(
+pub(crate) fn decreed(
     outcome: Outcome,
     status: &str,
     summary: &str,

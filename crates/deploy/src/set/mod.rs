@@ -1,6 +1,7 @@
 //! The declared set: loaded documents, checked and matched with the kinds that the server serves.
 
 mod ejson;
+mod host_unit;
 mod normalize;
 mod nulls;
 mod repeats;
@@ -88,6 +89,7 @@ pub(crate) async fn declare(
                 faults.push(fault.about(&id, Some(source)));
                 continue;
             }
+            host_unit::label(&mut body, &source, &site.selector);
             if settings.selector_as_filter
                 && !Selector::equal_to(&site.selector).matches(body.labels())
             {
@@ -236,6 +238,9 @@ fn check(
     errors.extend(selector_mismatch(&site.selector, body.labels()));
     if kinds::is_secret(&id.kind) {
         errors.extend(secret::fold_string_data(body));
+    }
+    if kinds::is_host_unit(&id.kind) {
+        errors.extend(host_unit::check(body));
     }
     let (invalid, mut warnings) = moorline_verdict::validate(body, served.crd.as_deref());
     errors.extend(invalid);

@@ -162,6 +162,10 @@ async fn suggest(site: &Site, kind: &str) -> String {
             similar.api_version(),
             similar.kind
         ),
+        None if kind == moorline_hostunit::KIND => {
+            "Install its type first: `moorline manifests --only crds | kubectl apply -f -`."
+                .to_owned()
+        }
         None => {
             "Check the spelling. A custom resource needs its CRD in the cluster or in this set."
                 .to_owned()

@@ -98,9 +98,16 @@ pub(crate) async fn attach_evidence(
         .into_iter()
         .take(EXPLAINED_OBJECTS)
         .map(|object| async move {
-            let Some(verdict) = &object.verdict else {
+            let Some(verdict) = &mut object.verdict else {
                 return;
             };
+            if diagnostics.log_lines.is_none() {
+                verdict
+                    .problems
+                    .iter_mut()
+                    .for_each(|problem| problem.journal.clear());
+            }
+            let verdict = &*verdict;
             let since = client
                 .server_time()
                 .checked_sub(tracker.age(&object.id) + EVENT_MARGIN)

@@ -6,6 +6,7 @@ mod feed;
 mod logs;
 mod observer;
 mod tracker;
+mod waves;
 
 use moorline_api::Shape;
 use moorline_verdict::GroupKind;

@@ -1,5 +1,7 @@
 //! Judges a set of objects as the cluster changes, until all have a verdict at the same moment.
 
+mod host_units;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use tokio::time::Instant;
 
 use super::Observer;
 use super::evidence::SavedLogs;
+use super::waves::Waves;
 use crate::set::Declared;
 use crate::site::Site;
 use crate::{Event, ObjectReport, RunOutcome, Step, kinds};
@@ -25,6 +28,7 @@ pub(crate) struct Tracker {
     started: Instant,
     watched: BTreeMap<ObjectId, Watched>,
     pub(super) saved_logs: SavedLogs,
+    waves: Waves,
 }
 
 /// How long [`Tracker::settle`] goes on.
@@ -73,6 +77,7 @@ impl Tracker {
             started: Instant::now(),
             watched: BTreeMap::new(),
             saved_logs: SavedLogs::default(),
+            waves: Waves::default(),
         }
     }
 
@@ -137,6 +142,9 @@ impl Tracker {
                 return self.cut_off(limit, settled_at.is_some());
             }
             self.judge_round();
+            if self.admit_nodes().await {
+                continue;
+            }
             let failed = self.outcomes().any(|outcome| outcome == Outcome::Failed);
             if failed && self.policy.fail_on == FailOn::Any {
                 failed_at.get_or_insert(began);

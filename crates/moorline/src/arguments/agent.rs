@@ -13,7 +13,10 @@ pub(crate) struct Agent {
     /// The name of this machine's Node
     #[arg(long, value_name = "NAME")]
     pub node: String,
-    /// [default: $KUBECONFIG, ~/.kube/config, or in-cluster credentials]
+    /// Install the HostUnits that match this node, and keep them running
+    #[arg(long)]
+    pub units: Option<bool>,
+    /// The credentials to use [default: $KUBECONFIG, ~/.kube/config, or in-cluster credentials]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// Where the agent keeps what it needs while the API server is away

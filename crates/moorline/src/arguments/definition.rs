@@ -51,6 +51,12 @@ pub(crate) enum Command {
     #[command(subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline mesh check")]
     Mesh(super::Mesh),
+    /// Keep systemd units running on hosts
+    #[command(subcommand, arg_required_else_help = false)]
+    #[command(after_help = "Example:
+  moorline global-deploy -f units/ --selector app=shop
+  moorline units list")]
+    Units(super::Units),
     /// Run a node's jobs, and report on them to the cluster
     #[cfg(target_os = "linux")]
     #[command(after_help = "Example:

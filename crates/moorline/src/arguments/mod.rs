@@ -8,6 +8,7 @@ mod habits;
 mod mesh;
 mod profile;
 mod selector;
+mod units;
 mod usage;
 
 #[cfg(target_os = "linux")]
@@ -21,6 +22,9 @@ pub(crate) use flags::{
 pub(crate) use mesh::{Backend, Mesh, MeshCheck, MeshDown, MeshQuery, MeshUp, RotateKey, Tuning};
 pub(crate) use profile::Profile;
 pub(crate) use selector::parse_selector;
+#[cfg(target_os = "linux")]
+pub(crate) use units::Heal;
+pub(crate) use units::{ListUnits, Units};
 pub(crate) use usage::Usage;
 
 use std::ffi::OsString;

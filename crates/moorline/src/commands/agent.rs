@@ -33,6 +33,9 @@ async fn serve(arguments: &Agent, daemon: &Daemon) -> Result<u8, String> {
         };
         jobs.push(Box::pin(async { match mesh.run(Some(cluster)).await {} }));
     }
+    if arguments.units == Some(true) {
+        jobs.push(units(arguments, &client, daemon, &reporter)?);
+    }
     if jobs.is_empty() {
         return Err("no job is switched on; see `moorline agent --help`".to_owned());
     }
@@ -76,6 +79,25 @@ async fn await_credentials(
         .run(arguments.listen.0, work)
         .await
         .map_err(|error| error.to_string())
+}
+
+fn units<'a>(
+    arguments: &Agent,
+    client: &'a Client,
+    daemon: &'a Daemon,
+    reporter: &Reporter,
+) -> Result<Work<'a>, String> {
+    let options = moorline_units::host::Options {
+        node: arguments.node.clone(),
+        state_dir: std::path::absolute(&arguments.state_dir)
+            .map_err(|error| format!("--state-dir: {error}"))?,
+    };
+    let job = daemon.job("units");
+    let section = reporter.section(&job);
+    Ok(Box::pin(async move {
+        let Err(error) = moorline_units::host::run(options, client, daemon, job, section).await;
+        error.to_string()
+    }))
 }
 
 /// Makes no request, so it works while the API server is away.

@@ -19,6 +19,8 @@ pub(super) struct Input {
     options: LoadOptions,
     /// `None` if templates are not rendered.
     templating: Option<Templating>,
+    /// Whether unit files belong to the set. They are root on every node, so never by accident.
+    pub takes_units: bool,
 }
 
 impl Input {
@@ -31,6 +33,7 @@ impl Input {
             paths: files.paths(),
             options,
             templating,
+            takes_units: false,
         }
     }
 
@@ -59,6 +62,14 @@ impl Input {
     /// Any error, in reading, rendering or parsing, makes the engine refuse the whole set.
     pub(super) fn load(&self) -> Loaded {
         let (mut files, mut errors) = self.read();
+        let is_stray = |file: &mut InputFile| file.kind == FileKind::Unit && !self.takes_units;
+        let strays: Vec<Problem> = files
+            .extract_if(.., is_stray)
+            .map(|file| stray_unit(&file))
+            .collect();
+        if files.is_empty() {
+            errors.extend(strays.clone());
+        }
         match self.renderer() {
             Ok(None) => {}
             Ok(Some(renderer)) => {
@@ -73,7 +84,9 @@ impl Input {
         let mut loaded = manifest::parse(files, self.options.dialect);
         errors.append(&mut loaded.errors);
         loaded.errors = errors;
-        loaded.warnings.extend(self.left_out());
+        loaded
+            .warnings
+            .extend(strays.into_iter().chain(self.left_out()));
         loaded
     }
 
@@ -114,7 +127,18 @@ impl Input {
     }
 }
 
+fn stray_unit(file: &InputFile) -> Problem {
+    Problem {
+        source: Source::named(&file.name),
+        message: "is a systemd unit, which only global-deploy takes, and only with -f; move it to a directory of its own".to_owned(),
+    }
+}
+
 pub(super) fn render(renderer: &Renderer, file: &InputFile) -> Result<Rendered, Problem> {
+    // Left out of the output, it would be pruned by the deploy that reads it.
+    if file.kind == FileKind::Unit {
+        return Err(stray_unit(file));
+    }
     renderer.render(file).map_err(
         |RenderError {
              file,

@@ -12,6 +12,7 @@ mod manifests;
 mod mesh;
 mod render;
 mod request;
+mod units;
 
 use moorline_deploy::{Fault, FaultClass, Report};
 
@@ -35,6 +36,7 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         Command::Agent(arguments) => agent::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Mesh(command) => mesh::run(&command),
+        Command::Units(command) => units::run(&command, &environment),
         Command::Manifests(arguments) => manifests::run(&arguments),
         Command::Version => version(profile, &environment),
     }

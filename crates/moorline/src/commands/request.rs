@@ -238,7 +238,8 @@ impl Draft {
             renders || !set.templating.is_given(),
             "--bindings, --current-sha and --partials-dir need --render",
         );
-        let input = Input::new(&set.files, renders.then_some(set.templating), self.profile);
+        let mut input = Input::new(&set.files, renders.then_some(set.templating), self.profile);
+        input.takes_units = self.target.global;
         self.mistakes.extend(input.mistakes());
         input
     }

@@ -158,6 +158,10 @@ pub(super) fn evidence(object: &ObjectReport, room: Room, invocation: &Invocatio
             )));
         }
         lines.extend(whereabouts(problem));
+        if !problem.journal.is_empty() {
+            lines.push(Line::new(Tone::Faint, "  journal:"));
+            lines.extend(quote_last(&problem.journal, room.log_lines));
+        }
         let log = object
             .logs
             .iter()
@@ -282,9 +286,15 @@ fn tail(log: &LogTail, has_crashed: bool, limit: usize) -> Vec<Line> {
     if lines.is_empty() {
         return vec![heading(" empty")];
     }
+    [heading("")]
+        .into_iter()
+        .chain(quote_last(&lines, limit))
+        .collect()
+}
+
+pub(super) fn quote_last(lines: &[impl AsRef<str>], limit: usize) -> impl Iterator<Item = Line> {
     let last = lines.iter().skip(lines.len().saturating_sub(limit));
-    let quoted = last.map(|line| Line::new(Tone::Faint, "  | ").then(Tone::Plain, clip(line, 240)));
-    [heading("")].into_iter().chain(quoted).collect()
+    last.map(|line| Line::new(Tone::Faint, "  | ").then(Tone::Plain, clip(line.as_ref(), 240)))
 }
 
 /// Warnings that add to the cause; without any, other events, unless they only tell of scaling.

@@ -49,7 +49,10 @@ pub(crate) fn history(history: &History) -> Vec<Line> {
     )
 }
 
-fn table<const N: usize>(headings: [&str; N], mut rows: Vec<[(Tone, String); N]>) -> Vec<Line> {
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    mut rows: Vec<[(Tone, String); N]>,
+) -> Vec<Line> {
     if rows.is_empty() {
         return Vec::new();
     }

@@ -10,6 +10,7 @@ mod daemon_set;
 mod deployment;
 mod existence;
 mod horizontal_pod_autoscaler;
+mod host_unit;
 mod ingress;
 mod job;
 mod network_policy;
@@ -28,6 +29,8 @@ mod stateful_set;
 mod workload;
 
 use serde_json::Value;
+
+pub(crate) use host_unit::FirstReports;
 
 use crate::assessment::Assessment;
 use crate::look::Look;
@@ -65,6 +68,7 @@ pub fn metadata_suffices(kind: &GroupKind) -> bool {
 /// Whether a custom resource of this kind must pass before bare pods and workloads are written.
 pub fn holds_up_later_stages(kind: &GroupKind, crd: Option<&Value>, policy: &Policy) -> bool {
     match crd.and_then(|crd| annotations::get(crd, "predeployed")) {
+        _ if kind.is(moorline_hostunit::GROUP, moorline_hostunit::KIND) => false,
         Some(declared) => declared == "true",
         None if kind.kind == cloudsql::RULE.kind => true,
         None => match policy.custom_resources {
@@ -92,7 +96,7 @@ pub(crate) const KEEPS_TRYING: &str = "Kubernetes keeps trying to roll this reso
 const RARELY_FAILS: &str = "This kind of resource rarely fails to deploy. Try the deploy again.\n\
     If that fails too, ask your cluster administrator.";
 
-const RULES: [&Rule; 23] = [
+const RULES: [&Rule; 24] = [
     &api_service::RULE,
     &config_map::RULE,
     &cron_job::RULE,
@@ -100,6 +104,7 @@ const RULES: [&Rule; 23] = [
     &daemon_set::RULE,
     &deployment::RULE,
     &horizontal_pod_autoscaler::RULE,
+    &host_unit::RULE,
     &ingress::RULE,
     &job::RULE,
     &network_policy::RULE,

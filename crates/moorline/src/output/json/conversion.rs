@@ -145,6 +145,7 @@ impl<'a> From<&'a verdict::Problem> for Problem<'a> {
             container: problem.container.as_deref(),
             exit_code: problem.exit_code,
             restarts: problem.restarts,
+            journal: &problem.journal,
         }
     }
 }

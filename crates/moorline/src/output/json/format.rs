@@ -116,6 +116,8 @@ pub(super) struct Problem<'a> {
     pub container: Option<&'a str>,
     pub exit_code: Option<i64>,
     pub restarts: Option<i64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub journal: &'a [String],
 }
 
 #[derive(Serialize)]

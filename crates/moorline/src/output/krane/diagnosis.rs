@@ -34,6 +34,8 @@ pub(super) fn block(
         });
         lines.push(Line::plain(format!("  - Cause: {}{place}", problem.cause)));
     }
+    let journal = failure::problem(object).map_or(&[][..], |problem| &problem.journal);
+    lines.extend(failure::quote_last(journal, usize::MAX));
     let status = verdict.map_or("Unknown", |verdict| &verdict.status);
     lines.push(Line::plain(format!("  - Final status: {status}")));
     lines.extend(events(object, &diagnostics));

@@ -1,0 +1,152 @@
+//! Where each node stands with a HostUnit, and which nodes go next.
+
+mod admission;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{Entry, Node, Pace, Phase, Report, Spec, Status};
+pub use admission::{MaxUnavailable, advance};
+
+/// A Node and its agent's report.
+pub struct Member<'a> {
+    pub node: Node,
+    pub report: Report<'a>,
+    /// When the report ceases to count, or why it does not count now.
+    pub valid_until: Result<Timestamp, String>,
+}
+
+/// One HostUnit across the nodes.
+pub struct Rollout<'a> {
+    pub spec: Spec,
+    pub revision: String,
+    pub status: Status,
+    /// The nodes that match, and those that still have the unit, in name order.
+    pub places: Vec<Place<'a>>,
+}
+
+pub struct Place<'a> {
+    pub member: &'a Member<'a>,
+    /// If not, the node is to give the unit up.
+    pub matches: bool,
+    pub admitted: bool,
+    pub entry: Entry,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// No live agent vouches for the node.
+    Silent,
+    /// Its agent has not yet seen this revision.
+    Unaware,
+    /// It waits to be admitted.
+    Queued,
+    /// It has taken this revision, or is admitted to it.
+    At(Phase),
+}
+
+/// Both lists are in name order. A report without a Node is a leftover.
+pub fn members<'a>(
+    nodes: &[Arc<Value>],
+    reports: &'a [Arc<Value>],
+    now: Timestamp,
+) -> Vec<Member<'a>> {
+    let reports: BTreeMap<&str, &Value> = reports
+        .iter()
+        .filter_map(|report| Some((report["metadata"]["name"].as_str()?, &**report)))
+        .collect();
+    let member = |node: &Arc<Value>| {
+        let node = Node::of(node);
+        let report = Report::new(reports.get(node.name.as_str()).copied());
+        Member {
+            node,
+            report,
+            valid_until: report.valid_until(now),
+        }
+    };
+    nodes.iter().map(member).collect()
+}
+
+impl<'a> Rollout<'a> {
+    pub fn of(object: &Value, members: &'a [Member<'a>]) -> Result<Self, serde_json::Error> {
+        let (spec, status) = (Spec::of(object)?, Status::of(object));
+        let (name, revision) = (
+            object["metadata"]["name"].as_str().unwrap_or_default(),
+            spec.revision(),
+        );
+        let place = |member: &'a Member<'a>| {
+            let matches = spec.matches(&member.node);
+            let entry = member
+                .report
+                .entry(name)
+                .or_else(|| matches.then(Entry::default))?;
+            let admitted =
+                spec.rollout == Pace::Immediate || status.admits(&revision, &member.node.name);
+            let is_withdrawing = !matches && admitted && entry.revision.is_empty();
+            let standing = match () {
+                () if member.valid_until.is_err() => Standing::Silent,
+                () if matches && entry.revision == revision => Standing::At(entry.phase),
+                () if is_withdrawing => Standing::At(entry.phase.max(Phase::Pending)),
+                () if admitted => Standing::At(Phase::Pending),
+                () if entry.awaits.as_ref() == Some(&revision) => Standing::Queued,
+                () => Standing::Unaware,
+            };
+            Some(Place {
+                member,
+                matches,
+                admitted,
+                entry,
+                standing,
+            })
+        };
+        let places = members.iter().filter_map(place).collect();
+        Ok(Self {
+            spec,
+            revision,
+            status,
+            places,
+        })
+    }
+
+    /// Whether some nodes are not admitted yet.
+    pub fn is_under_way(&self) -> bool {
+        self.spec.rollout == Pace::Gradual
+            && !(self.status.complete && self.status.revision == self.revision)
+    }
+
+    /// Whether every node that can be heard has finished.
+    pub fn has_run_its_course(&self) -> bool {
+        self.places
+            .iter()
+            .all(|place| place.is_done() || place.standing == Standing::Silent)
+    }
+
+    /// Whether a node that was let in has failed or gone silent, for which the change may be to blame.
+    pub fn is_halted(&self) -> bool {
+        let is_casualty = |place: &Place<'_>| {
+            place.admitted && (place.is_troubled() || place.standing == Standing::Silent)
+        };
+        self.is_under_way() && self.places.iter().any(is_casualty)
+    }
+}
+
+impl Place<'_> {
+    pub fn node(&self) -> &str {
+        &self.member.node.name
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(
+            self.standing,
+            Standing::At(Phase::Ready | Phase::Unverified)
+        )
+    }
+
+    pub fn is_troubled(&self) -> bool {
+        matches!(self.standing, Standing::At(Phase::Failing | Phase::Failed))
+    }
+}

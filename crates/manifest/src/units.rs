@@ -1,0 +1,48 @@
+//! Turns systemd unit files into HostUnits.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use moorline_hostunit::{NameError, UnitFile, UnitName, to_manifest};
+
+use crate::{Document, FileKind, InputFile, Problem, Source};
+
+/// The units that the set's timers, sockets and paths start.
+pub(crate) fn triggered(files: &[InputFile]) -> BTreeSet<UnitName> {
+    let units = files.iter().filter(|file| file.kind == FileKind::Unit);
+    units
+        .filter_map(|file| UnitFile::parse(&file.text).triggers(&name_of(&file.name).ok()?))
+        .collect()
+}
+
+pub(crate) fn document(
+    source: Source,
+    text: &str,
+    triggered: &BTreeSet<UnitName>,
+) -> Result<Document, Vec<Problem>> {
+    let name = name_of(source.file())
+        .map_err(|error| vec![source.problem(format!("{error}; rename the file"))])?;
+    match to_manifest(&name, text, triggered) {
+        Ok(body) => Ok(Document { body, source }),
+        Err(mistakes) => Err(mistakes
+            .into_iter()
+            .map(|mistake| source.at_line(mistake.line).problem(mistake.message))
+            .collect()),
+    }
+}
+
+impl Source {
+    /// Whether the object was made from a unit file, which has no place for labels.
+    pub fn is_unit_file(&self) -> bool {
+        self.line() == 0 && name_of(self.file()).is_ok()
+    }
+}
+
+fn name_of(file: &str) -> Result<UnitName, NameError> {
+    UnitName::deployable(
+        &Path::new(file)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+    )
+}

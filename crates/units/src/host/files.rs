@@ -1,0 +1,128 @@
+//! The unit files and links that the agent owns.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use moorline_hostunit::{Spec, State, UnitFile, UnitName};
+
+pub(super) struct UnitFolder(pub(super) PathBuf);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum OnDisk {
+    Absent,
+    Masked,
+    /// `text` is without our mark. `changed` is in microseconds since 1970.
+    Present {
+        text: String,
+        is_marked: bool,
+        changed: u64,
+    },
+}
+
+/// Last in the file, so that systemd's line numbers are those of the source. It proves a file ours
+/// even when the agent's state is lost.
+const MARK: &str = "\n\n# Written by the Moorline agent, which undoes any change to this file.\n";
+/// A launched unit starts at boot without the agent, whether or not it has an `[Install]` section.
+const BOOT_LINKS: &str = "multi-user.target.wants";
+
+pub(super) fn wanted_links(name: &UnitName, spec: &Spec) -> BTreeSet<String> {
+    let folders = UnitFile::parse(&spec.text)
+        .install_folders(name)
+        .into_iter()
+        .chain([BOOT_LINKS.to_owned()]);
+    folders.filter(|_| spec.state == State::Launched).collect()
+}
+
+impl UnitFolder {
+    pub(super) fn path(&self, name: &UnitName) -> PathBuf {
+        self.0.join(name.as_str())
+    }
+
+    pub(super) fn read(&self, name: &UnitName) -> io::Result<OnDisk> {
+        let path = self.path(name);
+        let Some(file) = unless_absent(fs::symlink_metadata(&path))? else {
+            return Ok(OnDisk::Absent);
+        };
+        if file.is_symlink() && fs::read_link(&path)? == Path::new("/dev/null") {
+            return Ok(OnDisk::Masked);
+        }
+        let bytes = if file.is_file() {
+            fs::read(&path)?
+        } else {
+            Vec::new()
+        };
+        let whole = String::from_utf8_lossy(&bytes);
+        let text = whole.strip_suffix(MARK);
+        let changed =
+            u64::try_from(file.ctime() * 1_000_000 + file.ctime_nsec() / 1000).unwrap_or_default();
+        Ok(OnDisk::Present {
+            text: text.unwrap_or(&whole).to_owned(),
+            is_marked: text.is_some(),
+            changed,
+        })
+    }
+
+    pub(super) fn write(&self, name: &UnitName, text: &str) -> io::Result<()> {
+        moorline_agent::write_atomically(
+            &self.path(name),
+            format!("{text}{MARK}").as_bytes(),
+            0o644,
+        )
+    }
+
+    pub(super) fn has_link(&self, folder: &str, name: &UnitName) -> bool {
+        self.0.join(folder).join(name.as_str()).is_symlink()
+    }
+
+    pub(super) fn link(&self, folder: &str, name: &UnitName) -> io::Result<()> {
+        fs::create_dir_all(self.0.join(folder))?;
+        symlink(self.path(name), self.0.join(folder).join(name.as_str()))
+    }
+
+    pub(super) fn unlink(&self, folder: &str, name: &UnitName) -> io::Result<()> {
+        unless_absent(fs::remove_file(self.0.join(folder).join(name.as_str()))).map(drop)
+    }
+
+    /// Disables the units, whoever enabled them, and deletes their files. Masks and drop-ins stay.
+    pub(super) fn remove(&self, names: &BTreeSet<UnitName>) -> io::Result<()> {
+        let files: BTreeSet<PathBuf> = names.iter().map(|name| self.path(name)).collect();
+        for folder in fs::read_dir(&self.0)? {
+            let folder = folder?.path();
+            let holds_links = folder.extension().is_some_and(|ending| {
+                ["wants", "requires", "upholds"]
+                    .iter()
+                    .any(|known| ending == *known)
+            });
+            if !holds_links || !folder.is_dir() {
+                continue;
+            }
+            for link in fs::read_dir(&folder)? {
+                let link = link?.path();
+                let target = fs::read_link(&link).unwrap_or_default();
+                if files.contains(
+                    &target
+                        .strip_prefix("..")
+                        .map_or(target.clone(), |beside| self.0.join(beside)),
+                ) {
+                    unless_absent(fs::remove_file(&link))?;
+                }
+            }
+        }
+        for name in names {
+            if self.read(name)? != OnDisk::Masked {
+                unless_absent(fs::remove_file(self.path(name)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

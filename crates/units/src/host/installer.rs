@@ -1,0 +1,383 @@
+//! Keeps the records, the files and what systemd has loaded in step. Each intent is stored before it
+//! is carried out, so the agent may be killed at any point.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use moorline_agent::metrics::counter::Counter;
+use moorline_agent::systemd::{self, Systemd};
+use moorline_agent::{Daemon, Log, StateError, StateFile};
+use moorline_hostunit::{UnitFile, UnitName};
+
+use super::Options;
+use super::files::{OnDisk, UnitFolder, wanted_links};
+use super::record::{self, Record, Records};
+use super::wishes::{self, Wishes};
+use crate::Error;
+use crate::inspect::{self, Inspector, Listing};
+use crate::state::UnitState;
+
+pub(super) struct Installer {
+    pub(super) records: Records,
+    pub(super) folder: UnitFolder,
+    /// Why a unit's files are not as they should be. Such a unit is left alone.
+    pub(super) obstacles: BTreeMap<UnitName, String>,
+    store: StateFile<Records>,
+    is_saved: bool,
+    log: Log,
+    reloads: Counter,
+}
+
+/// Not `/run`: units must start at a boot without the agent.
+const UNIT_FOLDER: &str = "/etc/systemd/system";
+const MASKED: &str = "it is masked there, and is left alone; `systemctl unmask` it";
+
+impl Installer {
+    pub(super) fn open(options: &Options, daemon: &Daemon) -> Result<Self, StateError> {
+        let store = StateFile::new(options.state_dir.join("units.json"), record::FORMAT);
+        Ok(Self {
+            records: store.load()?.unwrap_or_default(),
+            folder: UnitFolder(UNIT_FOLDER.into()),
+            obstacles: BTreeMap::new(),
+            store,
+            is_saved: true,
+            log: daemon.log.clone(),
+            reloads: daemon.metric("units_reloads", "Reloads of systemd"),
+        })
+    }
+
+    /// Takes on what is wanted, except where the unit is someone else's, which `wishes` then says.
+    pub(super) async fn adopt(
+        &mut self,
+        systemd: &Systemd,
+        wishes: &mut Wishes,
+    ) -> Result<(), Error> {
+        let mut wanted = std::mem::take(&mut wishes.wanted);
+        let mut records = self.records.clone();
+        for name in Vec::from_iter(
+            wanted
+                .keys()
+                .filter(|name| !self.records.contains_key(name))
+                .cloned(),
+        ) {
+            match self.claim(systemd, &name).await? {
+                Ok(text) => records.entry(name).or_default().wish.spec.text = text,
+                Err(message) => wanted
+                    .remove(&name)
+                    .into_iter()
+                    .for_each(|wish| wishes.refuse(&wish, message.clone())),
+            }
+        }
+        wishes::adopt(&mut records, wanted);
+        self.is_saved &= records == self.records;
+        self.records = records;
+        self.save()
+    }
+
+    /// Writes whatever is missing or differs.
+    pub(super) async fn write_files(&mut self) -> Result<(), Error> {
+        self.obstacles.clear();
+        let mut due = Vec::new();
+        for (name, record) in &mut self.records {
+            match note_differences(&self.folder, name, record) {
+                Ok(Some(file_differs)) => due.push((name.clone(), file_differs)),
+                Ok(None) => {}
+                Err(obstacle) => drop(self.obstacles.insert(name.clone(), obstacle)),
+            }
+        }
+        self.is_saved &= due.is_empty();
+        self.save()?;
+        for (name, file_differs) in due {
+            let Some(record) = self.records.get_mut(&name) else {
+                continue;
+            };
+            match write(&self.folder, &name, record, file_differs) {
+                Ok(()) => self.log.info(format_args!(
+                    "{name}: {} written",
+                    if file_differs { "file" } else { "links" }
+                )),
+                Err(error) => drop(self.obstacles.insert(
+                    name,
+                    format!(
+                        "its files cannot be written in {}: {error}",
+                        self.folder.0.display()
+                    ),
+                )),
+            }
+            // Each write waits for the disk, and the heartbeat must go on.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    /// One reload for all that need it; then notes which runs it has outdated. Whether it reloaded.
+    pub(super) async fn reload(
+        &mut self,
+        systemd: &Systemd,
+        is_forced: bool,
+    ) -> Result<bool, Error> {
+        let due = self
+            .records
+            .iter()
+            .filter(|(name, record)| record.needs_reload && !self.obstacles.contains_key(name));
+        let due: Vec<UnitName> = due.map(|(name, _)| name.clone()).collect();
+        if due.is_empty() && !is_forced {
+            return Ok(false);
+        }
+        self.log.info("reloading systemd");
+        self.reloads.inc();
+        systemd.reload().await?;
+        let listing = inspect::list(systemd).await?;
+        for name in due {
+            let outdated = self.outdated_runs(systemd, &name, &listing).await?;
+            if let Some(record) = self.records.get_mut(&name) {
+                (record.needs_reload, record.outdates_from, self.is_saved) = (false, None, false);
+                record.outdated.extend(outdated);
+            }
+        }
+        self.save().map(|()| true)
+    }
+
+    /// For withdrawn units that have stopped. The records go last.
+    pub(super) async fn remove(
+        &mut self,
+        systemd: &Systemd,
+        names: &BTreeSet<UnitName>,
+    ) -> Result<(), Error> {
+        if let Err(error) = self.folder.remove(names) {
+            self.obstacles.extend(names.iter().map(|name| {
+                (
+                    name.clone(),
+                    format!("its files cannot be deleted: {error}"),
+                )
+            }));
+            return Ok(());
+        }
+        self.reload(systemd, true).await?;
+        for name in names {
+            self.records.remove(name);
+            self.log.info(format_args!("{name}: withdrawn"));
+        }
+        self.is_saved = false;
+        self.save()
+    }
+
+    pub(super) fn is_masked(&self, name: &UnitName) -> bool {
+        self.obstacles
+            .get(name)
+            .is_some_and(|obstacle| obstacle == MASKED)
+    }
+
+    pub(super) fn mark_current(&mut self, name: &UnitName, member: &UnitName) {
+        let outdated = self
+            .records
+            .get_mut(name)
+            .and_then(|record| record.outdated.remove(member));
+        self.is_saved &= outdated.is_none();
+    }
+
+    pub(super) fn save(&mut self) -> Result<(), Error> {
+        if !self.is_saved {
+            self.store.save(&self.records)?;
+            self.is_saved = true;
+        }
+        Ok(())
+    }
+
+    /// The instances that run, or have failed, from our template and not from a file of their own.
+    pub(super) async fn instances(
+        &self,
+        systemd: &Systemd,
+        template: &UnitName,
+        listing: &Listing,
+    ) -> Result<Vec<UnitName>, Error> {
+        let alive = listing
+            .values()
+            .filter(|unit| unit.active != "inactive" || unit.has_job);
+        let mut instances = Vec::new();
+        for name in alive.filter_map(|unit| UnitName::parse(&unit.name).ok()) {
+            if name.template().as_ref() == Some(template)
+                && !self.records.contains_key(&name)
+                && self.comes_from(systemd, &name, template).await?
+            {
+                instances.push(name);
+            }
+        }
+        Ok(instances)
+    }
+
+    /// The text that we once wrote there, if any; or why the name is not ours to take.
+    async fn claim(
+        &self,
+        systemd: &Systemd,
+        name: &UnitName,
+    ) -> Result<Result<String, String>, Error> {
+        let foreign = |place: &str| {
+            Err(format!(
+                "the host has a unit of this name that Moorline did not write ({place}); remove it there, or rename yours"
+            ))
+        };
+        let path = self.folder.path(name).display().to_string();
+        match self.folder.read(name) {
+            Ok(OnDisk::Absent) => {}
+            Ok(OnDisk::Present {
+                text,
+                is_marked: true,
+                ..
+            }) => return Ok(Ok(text)),
+            Ok(OnDisk::Present { .. }) => return Ok(foreign(&path)),
+            Ok(OnDisk::Masked) => return Ok(Err(MASKED.to_owned())),
+            Err(error) => return Ok(Err(format!("{path} cannot be read: {error}"))),
+        }
+        // A file of ours would hide one in any other folder.
+        let look = async {
+            if name.is_template() {
+                return Ok(systemd
+                    .file_state(name.as_str())
+                    .await?
+                    .map(|state| format!("a template that is {state}")));
+            }
+            let unit = systemd.load(name.as_str()).await?;
+            let template = name
+                .template()
+                .filter(|template| self.records.contains_key(template));
+            match template {
+                _ if unit.is_not_found() && unit.is_down() => Ok(None),
+                Some(template) if self.comes_from(systemd, name, &template).await? => Ok(None),
+                _ => {
+                    let file = Inspector {
+                        systemd,
+                        unit: name.as_str(),
+                    }
+                    .text("Unit", "FragmentPath")
+                    .await?;
+                    Ok(Some(if file.is_empty() { unit.states() } else { file }))
+                }
+            }
+        };
+        match look.await {
+            Ok(place) => Ok(place.map_or(Ok(String::new()), |place| foreign(&place))),
+            Err(systemd::Error::Refused { message, .. }) => {
+                Ok(Err(format!("systemd refuses it: {message}")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn comes_from(
+        &self,
+        systemd: &Systemd,
+        instance: &UnitName,
+        template: &UnitName,
+    ) -> Result<bool, systemd::Error> {
+        let file = Inspector {
+            systemd,
+            unit: instance.as_str(),
+        }
+        .text("Unit", "FragmentPath")
+        .await?;
+        Ok(self.folder.path(template).as_os_str() == file.as_str())
+    }
+
+    async fn outdated_runs(
+        &self,
+        systemd: &Systemd,
+        name: &UnitName,
+        listing: &Listing,
+    ) -> Result<Vec<(UnitName, String)>, Error> {
+        let Some(from) = self
+            .records
+            .get(name)
+            .and_then(|record| record.outdates_from)
+        else {
+            return Ok(Vec::new());
+        };
+        let members = if name.is_template() {
+            self.instances(systemd, name, listing).await?
+        } else {
+            vec![name.clone()]
+        };
+        let mut outdated = Vec::new();
+        for member in members {
+            let unit = Inspector {
+                systemd,
+                unit: member.as_str(),
+            };
+            // A socket's instance serves one connection, which a restart would cut.
+            let is_connection = name.is_template()
+                && unit
+                    .related("TriggeredBy")
+                    .await?
+                    .iter()
+                    .any(|trigger| trigger.ends_with(".socket"));
+            if !is_connection
+                && (from == 0
+                    || unit.moment("InactiveExitTimestamp").await?.as_micros() >= from.into())
+            {
+                let invocation = unit.invocation().await?;
+                outdated.push((member, invocation));
+            }
+        }
+        Ok(outdated)
+    }
+}
+
+/// Notes in the record what is about to be written. `Some` if anything is, and whether the file is.
+fn note_differences(
+    folder: &UnitFolder,
+    name: &UnitName,
+    record: &mut Record,
+) -> Result<Option<bool>, String> {
+    let spec = &record.wish.spec;
+    let file_differs = match folder
+        .read(name)
+        .map_err(|error| format!("its file cannot be read: {error}"))?
+    {
+        OnDisk::Masked => return Err(MASKED.to_owned()),
+        _ if record.withdrawn => return Ok(None),
+        OnDisk::Absent => true,
+        OnDisk::Present {
+            text,
+            is_marked: true,
+            ..
+        } if text == spec.text => false,
+        OnDisk::Present { text, changed, .. } => {
+            // Whoever edited it may have restarted it too.
+            if UnitFile::parse(&text).behaviour() != UnitFile::parse(&spec.text).behaviour() {
+                record.outdates_from = record.outdates_from.into_iter().chain([changed]).min();
+            }
+            true
+        }
+    };
+    let links = wanted_links(name, spec);
+    if !file_differs
+        && links == record.links
+        && links.iter().all(|link| folder.has_link(link, name))
+    {
+        return Ok(None);
+    }
+    record.links.extend(links);
+    record.needs_reload = true;
+    Ok(Some(file_differs))
+}
+
+fn write(
+    folder: &UnitFolder,
+    name: &UnitName,
+    record: &mut Record,
+    file_differs: bool,
+) -> io::Result<()> {
+    if file_differs {
+        folder.write(name, &record.wish.spec.text)?;
+    }
+    let links = wanted_links(name, &record.wish.spec);
+    for link in &record.links {
+        match (links.contains(link), folder.has_link(link, name)) {
+            (true, false) => folder.link(link, name)?,
+            (false, true) => folder.unlink(link, name)?,
+            _ => {}
+        }
+    }
+    record.links = links;
+    Ok(())
+}

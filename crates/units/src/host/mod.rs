@@ -1,0 +1,231 @@
+//! The agent's job for HostUnits: install what the cluster declares for this node, and keep it so.
+
+mod course;
+mod driver;
+mod facts;
+mod files;
+mod herald;
+mod installer;
+mod journal;
+mod record;
+mod view;
+mod wishes;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use moorline_agent::systemd::{Manager, Systemd};
+use moorline_agent::{Daemon, Job, Log, Section};
+use moorline_api::Client;
+use moorline_hostunit::{Entry, Phase, UnitName};
+
+use crate::folders::Folders;
+use crate::{Error, PASS_LIMIT, RECONNECT, clock};
+use driver::{Driver, Round};
+use herald::Herald;
+use installer::Installer;
+use view::View;
+
+pub struct Options {
+    pub node: String,
+    /// Must have the same path for systemd as for us.
+    pub state_dir: PathBuf,
+}
+
+struct Keeper<'a> {
+    view: &'a View,
+    installer: Installer,
+    driver: Driver,
+    herald: Herald,
+    folders: Folders,
+    /// By HostUnit: those that are refused, or await their admission.
+    uninstalled: BTreeMap<String, Entry>,
+    /// Since when a set has been half admitted.
+    half_admitted: Option<Duration>,
+    job: Job,
+    log: Log,
+}
+
+const TOPIC: &str = "units";
+const RESYNC: Duration = Duration::from_secs(120);
+/// Lets a burst of signals or changes become one pass.
+const GATHERING: Duration = Duration::from_millis(50);
+/// After this long without news, the deployer has died between two of its writes.
+const ADMISSION_LIMIT: Duration = Duration::from_secs(5);
+
+/// Runs until it is dropped. It ends only if its state is locked or cannot be read.
+pub async fn run(
+    options: Options,
+    client: &Client,
+    daemon: &Daemon,
+    job: Job,
+    section: Section,
+) -> Result<Infallible, Error> {
+    let _lock = moorline_agent::lock(&options.state_dir.join("units.lock"))?;
+    let view = View::default();
+    let mut keeper = Keeper {
+        view: &view,
+        installer: Installer::open(&options, daemon)?,
+        driver: Driver::new(daemon),
+        herald: Herald::new(section, options.state_dir.clone(), daemon),
+        folders: Folders::new(&daemon.log),
+        uninstalled: BTreeMap::new(),
+        half_admitted: None,
+        job,
+        log: daemon.log.clone(),
+    };
+    let keep = async {
+        loop {
+            let Err(error) = keeper.serve().await;
+            keeper.log.problem(TOPIC, &error);
+            keeper.job.set_health(Some(error.to_string()));
+            keeper.herald.tell_problem(error.to_string());
+            keeper.driver.abandon_jobs();
+            tokio::time::sleep(RECONNECT).await;
+        }
+    };
+    tokio::select! {
+        never = view.follow(client, &options.node, &daemon.log) => match never {},
+        never = keep => never,
+    }
+}
+
+impl Keeper<'_> {
+    /// For as long as one connection lasts.
+    async fn serve(&mut self) -> Result<Infallible, Error> {
+        let systemd = Systemd::connect(Manager::System).await?;
+        let (mut resync_at, mut files_changed) = (clock::now(), true);
+        loop {
+            let busy = self.job.busy(PASS_LIMIT);
+            if resync_at <= clock::now() {
+                (resync_at, files_changed) = (clock::now() + RESYNC, true);
+            }
+            files_changed |= self.folders.take_changes();
+            self.driver.note(&systemd.take_changes());
+            let recheck_at = self.pass(&systemd, files_changed).await?;
+            self.log.resolved(TOPIC, "working again");
+            self.job.set_health(None);
+            drop(busy);
+            files_changed = self
+                .wait(
+                    &systemd,
+                    recheck_at.map_or(resync_at, |at| at.min(resync_at)),
+                )
+                .await?;
+            tokio::time::sleep(GATHERING).await;
+        }
+    }
+
+    /// Gives the time at which the next pass is due.
+    async fn pass(
+        &mut self,
+        systemd: &Systemd,
+        files_changed: bool,
+    ) -> Result<Option<Duration>, Error> {
+        let has_news = self.view.is_unread.take();
+        // A file that was in the way of a unit may have gone.
+        let looks_anew = has_news || files_changed || self.half_admitted.is_some();
+        if looks_anew {
+            self.take_wishes(systemd, has_news).await?;
+            let folder = &self.installer.folder.0;
+            let links = self
+                .installer
+                .records
+                .values()
+                .flat_map(|record| &record.links);
+            self.folders
+                .watch(links.map(|link| folder.join(link)).chain([folder.clone()]));
+            self.installer.write_files().await?;
+        }
+        if self.installer.reload(systemd, false).await? {
+            self.driver.forget_facts();
+        }
+        let mut round = self.driver.drive(systemd, &mut self.installer).await?;
+        if !round.removable.is_empty() {
+            self.installer.remove(systemd, &round.removable).await?;
+            round.recheck_at = Some(clock::now());
+        } else if round.wants_reload {
+            self.installer.reload(systemd, true).await?;
+        }
+        let recheck_at = round.recheck_at;
+        let held_back = self.herald.tell(systemd, self.entries(round)).await;
+        Ok([
+            recheck_at,
+            held_back,
+            self.half_admitted.map(|since| since + ADMISSION_LIMIT),
+        ]
+        .into_iter()
+        .flatten()
+        .min())
+    }
+
+    /// While the cluster's wishes are unknown, the records stand.
+    async fn take_wishes(&mut self, systemd: &Systemd, has_news: bool) -> Result<(), Error> {
+        let mut wishes = match (&*self.view.units.borrow(), &*self.view.node.borrow()) {
+            (Some(units), Some(node)) => wishes::resolve(units, node, &self.installer.records),
+            _ => {
+                self.half_admitted = None;
+                return Ok(());
+            }
+        };
+        let since = if has_news {
+            Some(clock::now())
+        } else {
+            self.half_admitted
+        };
+        self.half_admitted = since
+            .filter(|since| wishes.is_half_admitted && clock::now() < *since + ADMISSION_LIMIT);
+        if self.half_admitted.is_none() {
+            self.installer.adopt(systemd, &mut wishes).await?;
+            self.uninstalled = wishes.entries;
+        }
+        Ok(())
+    }
+
+    fn entries(&self, round: Round) -> BTreeMap<String, (Entry, Option<UnitName>)> {
+        let mut entries: BTreeMap<_, _> = self
+            .uninstalled
+            .iter()
+            .map(|(object, entry)| (object.clone(), (entry.clone(), None)))
+            .collect();
+        for (name, (mut entry, telling)) in round.entries {
+            let Some(record) = self.installer.records.get(&name) else {
+                continue;
+            };
+            let uninstalled = self.uninstalled.get(&record.wish.object);
+            if uninstalled.is_none_or(|uninstalled| uninstalled.phase != Phase::Failed) {
+                entry.awaits = uninstalled.and_then(|uninstalled| uninstalled.awaits.clone());
+                entries.insert(record.wish.object.clone(), (entry, Some(telling)));
+            }
+        }
+        entries
+    }
+
+    /// Until another pass is due. Whether files have changed.
+    async fn wait(&mut self, systemd: &Systemd, due: Duration) -> Result<bool, Error> {
+        let is_ours = |name: &String| {
+            UnitName::parse(name).is_ok_and(|name| {
+                name.template()
+                    .into_iter()
+                    .chain([name])
+                    .any(|name| self.installer.records.contains_key(&name))
+            })
+        };
+        loop {
+            tokio::select! {
+                () = clock::sleep_until(Some(due)) => return Ok(false),
+                () = self.view.changed.notified() => return Ok(false),
+                () = self.folders.changed() => return Ok(true),
+                changes = systemd.changes() => {
+                    let changes = changes?;
+                    self.driver.note(&changes);
+                    if changes.reloaded || changes.units.iter().any(is_ours) {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+    }
+}

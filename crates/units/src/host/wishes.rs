@@ -1,0 +1,187 @@
+//! Decides which text of which units this node should have. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use moorline_hostunit::{Entry, Node, Phase, State, UnitFile, UnitName};
+
+use super::record::{Record, Records, Wish};
+use super::view::Declared;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Wishes {
+    pub(super) wanted: BTreeMap<UnitName, Wish>,
+    /// By HostUnit: those that are refused, and those that only await their admission.
+    pub(super) entries: BTreeMap<String, Entry>,
+    /// The deployer admits a node to a set with one write for each unit, and is not through yet.
+    pub(super) is_half_admitted: bool,
+}
+
+pub(super) fn resolve(
+    declared: &BTreeMap<String, Option<Declared>>,
+    node: &Node,
+    records: &Records,
+) -> Wishes {
+    let held: BTreeMap<&str, &Record> = records
+        .values()
+        .filter(|record| !record.withdrawn)
+        .map(|record| (record.wish.object.as_str(), record))
+        .collect();
+    let mut wishes = Wishes::default();
+    let (mut arriving, mut awaiting) = (BTreeSet::new(), BTreeSet::new());
+    let mut candidates = Vec::new();
+    for (object, declared) in declared {
+        let held = held.get(object.as_str()).map(|record| &record.wish);
+        let Some(declared) = declared else {
+            candidates.extend(held.cloned());
+            continue;
+        };
+        let spec = match held {
+            _ if declared.is_admitted => Some(&declared.spec),
+            Some(held) => Some(&held.spec),
+            None => declared.previous.as_ref(),
+        };
+        let spec = spec.filter(|spec| spec.matches(node));
+        let is_news = held.is_none_or(|held| held.revision != declared.revision);
+        if is_news && (spec.is_some() || held.is_some() || declared.spec.matches(node)) {
+            if declared.is_admitted {
+                arriving.insert(&declared.release);
+            } else {
+                awaiting.insert(&declared.release);
+                let entry = Entry {
+                    unit: declared.spec.unit.clone(),
+                    awaits: Some(declared.revision.clone()),
+                    ..Entry::default()
+                };
+                wishes.entries.insert(object.clone(), entry);
+            }
+        }
+        candidates.extend(spec.map(|spec| Wish {
+            object: object.clone(),
+            spec: spec.clone(),
+            revision: spec.revision(),
+            stable_millis: declared.stable_millis,
+            retry: declared.retry,
+        }));
+    }
+    wishes.is_half_admitted = !arriving.is_disjoint(&awaiting);
+    // Of two HostUnits for one unit, the incumbent keeps it.
+    candidates.sort_by_key(|wish| !held.contains_key(wish.object.as_str()));
+    for wish in candidates {
+        match wishes.check(&wish) {
+            Ok(name) => drop(wishes.wanted.insert(name, wish)),
+            Err(message) => wishes.refuse(&wish, message),
+        }
+    }
+    wishes
+}
+
+impl Wishes {
+    pub(super) fn refuse(&mut self, wish: &Wish, message: String) {
+        let entry = self.entries.entry(wish.object.clone()).or_default();
+        *entry = Entry {
+            unit: wish.spec.unit.clone(),
+            revision: wish.revision.clone(),
+            awaits: entry.awaits.take(),
+            phase: Phase::Failed,
+            message,
+            // A retry is answered by refusing anew.
+            failures: wish.retry,
+            ..Entry::default()
+        };
+    }
+
+    fn check(&self, wish: &Wish) -> Result<UnitName, String> {
+        let name = UnitName::deployable(&wish.spec.unit).map_err(|error| error.to_string())?;
+        match self.wanted.get(&name) {
+            Some(other) => Err(format!(
+                "HostUnit {} has this unit already; keep one of the two",
+                other.object
+            )),
+            None if name.is_template() && wish.spec.state == State::Launched => {
+                Err("a template cannot be launched; set its state to loaded".to_owned())
+            }
+            None => Ok(name),
+        }
+    }
+}
+
+/// Brings the records in line with what is wanted, all of which must be ours to write.
+pub(super) fn adopt(records: &mut Records, wanted: BTreeMap<UnitName, Wish>) {
+    for (name, record) in records.iter_mut() {
+        record.withdrawn = !wanted.contains_key(name);
+    }
+    for (name, wish) in wanted {
+        let record = records.entry(name).or_default();
+        if UnitFile::parse(&record.wish.spec.text).behaviour()
+            != UnitFile::parse(&wish.spec.text).behaviour()
+        {
+            (record.needs_reload, record.outdates_from) = (true, Some(0));
+        }
+        record.wish = wish;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use moorline_hostunit::Spec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn declared() -> impl Strategy<Value = Option<Declared>> {
+        let unit = prop::sample::select(vec!["a.service", "b.timer", "c@.service", "../d.service"]);
+        prop::option::weighted(
+            0.9,
+            (unit, "[12]", any::<[bool; 3]>()).prop_map(
+                |(unit, text, [matches, is_admitted, has_previous])| {
+                    let machine_id = (!matches).then(|| "elsewhere".to_owned());
+                    let spec = Spec {
+                        unit: unit.to_owned(),
+                        text,
+                        machine_id,
+                        ..Spec::default()
+                    };
+                    let previous = has_previous.then(|| Spec {
+                        text: "0".to_owned(),
+                        machine_id: None,
+                        ..spec.clone()
+                    });
+                    Declared {
+                        revision: spec.revision(),
+                        spec,
+                        is_admitted,
+                        previous,
+                        ..Declared::default()
+                    }
+                },
+            ),
+        )
+    }
+
+    fn cluster() -> impl Strategy<Value = BTreeMap<String, Option<Declared>>> {
+        prop::collection::btree_map("[p-t]", declared(), 0..5)
+    }
+
+    proptest! {
+        #[test]
+        fn only_an_admitted_change_moves_a_node_and_a_second_plan_is_empty(first in cluster(), second in cluster()) {
+            let (node, mut records) = (Node::default(), Records::new());
+            for declared in [first, second] {
+                records.retain(|_, record| !record.withdrawn);
+                let before = records.clone();
+                let wanted = resolve(&declared, &node, &records).wanted;
+                adopt(&mut records, wanted);
+                for (name, record) in &before {
+                    let is_held = declared.get(&record.wish.object).is_some_and(|now| now.as_ref().is_none_or(|now| !now.is_admitted));
+                    let is_usurped = declared.values().flatten().any(|now| now.is_admitted && now.spec.unit == name.as_str());
+                    prop_assert!(!is_held || is_usurped || records[name] == *record);
+                }
+                prop_assert!(records.keys().all(|name| ["a.service", "b.timer"].contains(&name.as_str())));
+                let (once, wanted) = (records.clone(), resolve(&declared, &node, &records).wanted);
+                adopt(&mut records, wanted);
+                let is_contested = |name: &UnitName| declared.values().flatten().filter(|now| now.spec.unit == name.as_str()).count() > 1;
+                prop_assert!(records.iter().all(|(name, record)| is_contested(name) || once.get(name) == Some(record)));
+            }
+        }
+    }
+}
