@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use zbus::connection::Builder;
-use zbus::{Connection, OwnedObjectPath, Type, Variant, as_variant};
+use zbus::{Connection, DBusError, OwnedObjectPath, Type, Variant, as_variant};
 
 pub use signals::Changes;
 use signals::Inbox;
@@ -273,12 +273,14 @@ impl From<zbus::Error> for Error {
             "TimedOut",
             "LimitsExceeded",
         ];
-        let zbus::Error::MethodError(name, message, _) = error else {
-            return Self::Bus(error.to_string());
+        let (name, message) = match &error {
+            zbus::Error::MethodError(name, message, _) => (name.to_string(), message.as_deref()),
+            zbus::Error::FDO(standard) => (standard.name().to_string(), standard.description()),
+            _ => return Self::Bus(error.to_string()),
         };
         let refusal = Self::Refused {
-            message: message.unwrap_or_else(|| name.to_string()),
-            name: name.to_string(),
+            message: message.unwrap_or(&name).to_owned(),
+            name,
         };
         if ABSENT.iter().any(|absent| refusal.is(absent)) {
             return Self::Bus(refusal.to_string());

@@ -100,9 +100,9 @@ fn choose<'a>(set: &'a [(Rollout<'a>, MaxUnavailable)]) -> BTreeSet<&'a str> {
     };
     let busy = nodes(|place| place.standing == Standing::At(Phase::Pending));
     let unaware = nodes(|place| place.standing == Standing::Unaware);
-    let broken =
-        nodes(|place| place.standing == Standing::Queued && place.entry.phase >= Phase::Failing);
-    let mut queue = Vec::from_iter(&nodes(|place| place.standing == Standing::Queued) - &unaware);
+    let broken = nodes(|place| place.entry.phase >= Phase::Failing);
+    // A node whose agent has yet to see the change keeps its turn, so the order is always the same.
+    let mut queue = Vec::from_iter(&nodes(|place| place.standing == Standing::Queued) | &unaware);
     // A node that has half of the set, or is broken already, has the least to lose.
     queue.sort_by_key(|node| (!busy.contains(node), !broken.contains(node)));
 
@@ -131,7 +131,11 @@ fn choose<'a>(set: &'a [(Rollout<'a>, MaxUnavailable)]) -> BTreeSet<&'a str> {
             .for_each(|room| *room -= 1);
         fits
     };
-    queue.into_iter().filter(takes_room).collect()
+    queue
+        .into_iter()
+        .filter(takes_room)
+        .filter(|node| !unaware.contains(node))
+        .collect()
 }
 
 #[cfg(test)]

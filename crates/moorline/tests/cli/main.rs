@@ -21,4 +21,6 @@ mod render;
 mod requests;
 mod sets;
 mod statsd;
+#[cfg(target_os = "linux")]
+mod units;
 mod verdicts;

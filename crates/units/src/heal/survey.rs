@@ -81,7 +81,20 @@ impl Survey<'_> {
                 || name
                     .template()
                     .is_some_and(|template| triggered.contains(&template));
-            seen.unit = self.state_of(name).await?;
+            seen.unit = match self.state_of(name).await {
+                // Such as an instance of a type that has no templates.
+                Err(Error::Refused { .. }) => {
+                    all.insert(
+                        name.clone(),
+                        Seen {
+                            unit: state::unit(name.as_str(), "error/inactive/dead"),
+                            ..seen
+                        },
+                    );
+                    continue;
+                }
+                state => state?,
+            };
             // Another name for a unit, which is managed under its own or not at all.
             if seen.unit.name != name.as_str() {
                 continue;

@@ -87,10 +87,21 @@ impl Driver {
         let mut round = Round::default();
         let mut present = BTreeSet::new();
         for name in Vec::from_iter(installer.records.keys().cloned()) {
-            present.extend(
-                self.drive_record(systemd, installer, &name, &listing, &mut round)
-                    .await?,
-            );
+            match self
+                .drive_record(systemd, installer, &name, &listing, &mut round)
+                .await
+            {
+                Ok(followed) => present.extend(followed),
+                // One unit that systemd will not speak of must not stop the care of the others.
+                Err(Error::Systemd(systemd::Error::Refused { message, .. })) => {
+                    installer
+                        .obstacles
+                        .insert(name.clone(), format!("systemd refuses it: {message}"));
+                    self.drive_record(systemd, installer, &name, &listing, &mut round)
+                        .await?;
+                }
+                Err(error) => return Err(error),
+            }
         }
         self.members.retain(|name, _| present.contains(name));
         installer.save()?;

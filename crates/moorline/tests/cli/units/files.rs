@@ -1,0 +1,73 @@
+//! Unit files as input. None of this needs a host.
+
+use super::SLEEPER;
+use crate::support::{Launch, Project};
+
+#[test]
+fn each_mistake_in_a_unit_file_is_named_with_its_place() {
+    let project = Project::new("unit-files");
+    project.write("units/single.service", SLEEPER);
+    project.write(
+        "units/picky.service",
+        "[X-Fleet]\r\nGlobal=true\r\nConflicts=web*\r\nMachineMetadata=ssd\r\n",
+    );
+    project.write("units/my unit.timer", "[X-Fleet]\nGlobal=true\n");
+    project
+        .write("units/all.target", "")
+        .write("units/picky.service.d/more.conf", "");
+    let refused = project
+        .moorline("global-deploy -f units --selector app=x")
+        .run();
+    for words in [
+        ["units/single.service", "neither Global=true nor MachineID"],
+        ["units/picky.service:3", "Conflicts is not supported"],
+        ["units/picky.service:4", "\"ssd\" is not a node label"],
+        ["units/my unit.timer", "not a plain unit name"],
+        ["units/all.target", "is not read"],
+        ["units/picky.service.d", "drop-ins are not deployed"],
+    ] {
+        refused.exits(1).says(&words);
+    }
+}
+
+#[test]
+fn only_global_deploy_takes_unit_files() {
+    let project = Project::new("stray-unit");
+    project.write(
+        "app/web.service",
+        format!("{SLEEPER}[X-Fleet]\nGlobal=true\n"),
+    );
+    project.write(
+        "app/config.yaml",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: config}\n",
+    );
+    project
+        .moorline("deploy NS -f app --allow-cluster-scoped")
+        .run()
+        .exits(0)
+        .says(&["app/web.service", "only global-deploy"]);
+    project
+        .moorline("deploy NS -f app/web.service")
+        .run()
+        .exits(1)
+        .says(&["only global-deploy"]);
+    assert_eq!(project.moorline("render -f app").run().exits(1).stdout, "");
+}
+
+#[test]
+fn manifests_prints_the_parts_that_are_asked_for() {
+    let project = Project::offline();
+    project
+        .moorline("manifests --only crds")
+        .run()
+        .exits(0)
+        .prints(&["kind: HostUnit"])
+        .omits(&["DaemonSet", "ClusterRole"]);
+    project
+        .moorline("manifests --namespace ops --image a/b:1")
+        .run()
+        .exits(0)
+        .prints(&["namespace: \"ops\"", "image: \"a/b:1\""])
+        .omits(&["kube-system"]);
+    project.moorline("manifests --namespace a'b").run().exits(1);
+}

@@ -1,0 +1,98 @@
+//! Agents, hosts and the API server that go away. These steps share one fleet, in turn.
+
+use moorline_testbed::wait_for;
+
+use super::fleet::{Fleet, REPORTS, Set, versioned};
+use super::{RUNNING, SLEEPER, Systemd, WAITING};
+use crate::support::Launch;
+
+#[test]
+fn units_outlast_outages_and_no_silent_node_passes() {
+    let Some(fleet) = Fleet::start() else { return };
+    let set = fleet.set("web");
+    let all = "[X-Moorline]\nMaxUnavailable=3\n";
+    set.unit("web.service", &format!("{all}{}", versioned(1)));
+    set.unit("tick.timer", &format!("{all}[Timer]\nOnActiveSec=1h\n"))
+        .unit("tick.service", &format!("{all}{SLEEPER}"));
+    set.unit("old.service", &format!("{all}{SLEEPER}"))
+        .deploy("")
+        .run()
+        .exits(0);
+
+    without_an_agent(&fleet, &set);
+    without_the_api_server(&fleet);
+    without_the_node(&fleet, &set);
+}
+
+fn without_an_agent(fleet: &Fleet, set: &Set) {
+    let [alpha, beta, _] = &fleet.hosts;
+    // Its last report is fresh and says that all is well.
+    alpha.run("systemctl kill -s KILL agent");
+    set.deploy("--failure-grace 0s")
+        .run()
+        .exits(1)
+        .says(&["node alpha has no live agent"]);
+    let row = wait_for("the list to doubt alpha", || {
+        let listed = set
+            .project
+            .moorline("units list --node alpha --output json")
+            .run();
+        Some(listed.exits(0).json()["units"][0].take()).filter(|row| row["active"].is_null())
+    });
+    assert!(row["note"].as_str().unwrap().contains("no live agent"));
+    wait_for("status to fail", || {
+        (set.moorline("status --global").run().code == Some(1)).then_some(())
+    });
+
+    set.unit("web.service", &versioned(2))
+        .deploy("--failure-grace 0s")
+        .run()
+        .exits(1)
+        .says(&["node alpha has no live agent"]);
+    assert_eq!(fleet.versions("web"), ["1", "2", "2"]);
+    alpha.run("systemctl start agent");
+
+    // Meanwhile someone runs an edited unit, and removes another by hand.
+    beta.run("systemctl stop agent; cd /etc/systemd/system; sed -i s/VERSION=2/VERSION=9/ web.service; systemctl stop old; rm old.service; systemctl daemon-reload; systemctl restart web");
+    set.withdraw("old.service")
+        .deploy("--no-verify-result")
+        .run()
+        .exits(0);
+    beta.run("systemctl start agent");
+    set.deploy("").run().exits(0);
+    assert_eq!(fleet.versions("web"), ["2", "2", "2"]);
+    fleet.each(|host| host.await_success("! find /etc/systemd/system | grep old.service"));
+}
+
+fn without_the_api_server(fleet: &Fleet) {
+    let [alpha, beta, gamma] = &fleet.hosts;
+    fleet.cluster.stop_api_server();
+    alpha.run("systemctl daemon-reexec; systemctl restart dbus; rm /etc/systemd/system/web.service; systemctl daemon-reload; systemctl stop web tick.timer || true");
+    gamma.run("systemctl disable agent");
+    gamma.reboot();
+    beta.reboot();
+    beta.await_state("agent.service", RUNNING);
+    beta.sh("systemctl stop web tick.timer");
+    for host in &fleet.hosts {
+        host.await_state("web.service", RUNNING);
+        host.await_state("tick.timer", WAITING);
+    }
+    beta.await_success("journalctl -b -u agent -p warning | grep 'units stay as they are'");
+    beta.await_success("curl -fs 127.0.0.1:9469/healthz");
+    fleet.cluster.start_api_server();
+}
+
+fn without_the_node(fleet: &Fleet, set: &Set) {
+    let [alpha, _, gamma] = &fleet.hosts;
+    // Its files still show which units are the agent's.
+    let undisturbed = gamma.show("web.service", "MainPID");
+    gamma.run("rm /var/lib/moorline/units.json; systemctl start agent");
+    set.deploy("").run().exits(0);
+    assert_eq!(gamma.show("web.service", "MainPID"), undisturbed);
+
+    fleet.cluster.remove_node("alpha");
+    fleet.cluster.delete(&format!("{REPORTS}/alpha"));
+    alpha.await_success("journalctl -u agent | grep 'has no Node of its name'");
+    set.deploy("").run().exits(0);
+    assert_eq!(alpha.state("web.service"), RUNNING);
+}

@@ -1,0 +1,134 @@
+//! A HostUnit is root on a node: what the agent refuses, and what its credentials cannot do.
+
+use moorline_testbed::{Credentials, wait_for};
+use serde_json::{Value, json};
+
+use super::fleet::{Fleet, REPORTS, UNITS};
+use super::{RUNNING, SLEEPER, Systemd};
+use crate::support::Launch;
+
+#[test]
+fn the_agent_takes_only_plain_names_that_are_free() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let host = &fleet.hosts[0];
+    host.write("/etc/systemd/system/theirs.service", SLEEPER);
+    host.run("systemctl start theirs; ln -s /dev/null /etc/systemd/system/banned.service");
+    let refusal = |object: &str, unit: &str| {
+        let spec = json!({"unit": unit, "text": "[Service]\nExecStart=/bin/false\n", "state": "inactive", "machineID": "alpha"});
+        let manifest = json!({"apiVersion": "moorline.dev/v1alpha1", "kind": "HostUnit", "metadata": {"name": object}, "spec": spec});
+        // A changed resource type takes a moment to apply.
+        wait_for("the HostUnit to be accepted", || {
+            (fleet
+                .cluster
+                .request("POST", UNITS, "application/json", &manifest)
+                .status
+                == 201)
+                .then_some(())
+        });
+        let entry = |report: &Value| report["jobs"]["units"]["data"]["units"][object].clone();
+        let report = fleet
+            .cluster
+            .wait_until(&format!("{REPORTS}/alpha"), |report| {
+                entry(report)["phase"] == "failed"
+            });
+        fleet.cluster.delete(&format!("{UNITS}/{object}"));
+        fleet
+            .cluster
+            .wait_until(&format!("{REPORTS}/alpha"), |report| {
+                entry(report).is_null()
+            });
+        entry(&report)["message"].to_string()
+    };
+    assert!(refusal("theirs", "theirs.service").contains("did not write"));
+    assert!(refusal("vendor", "ssh.service").contains("/usr/lib/systemd/system/ssh.service"));
+    assert!(refusal("instance", "getty@tty9.service").contains("did not write"));
+    assert!(refusal("template", "getty@.service").contains("did not write"));
+    assert!(refusal("banned", "banned.service").contains("masked"));
+
+    // The resource type refuses such names too, so that check is taken out to reach the agent's.
+    let pattern = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/unit/pattern";
+    let patch = json!([{"op": "remove", "path": pattern}]).to_string();
+    fleet.cluster.kubectl(&[
+        "patch",
+        "crd",
+        "hostunits.moorline.dev",
+        "--type=json",
+        "-p",
+        &patch,
+    ]);
+    for (object, unit) in [
+        ("above", "../escaped.service"),
+        ("below", "ssh.service.d/escaped.conf"),
+        ("absolute", "/run/escaped.service"),
+    ] {
+        assert!(refusal(object, unit).contains("not a plain unit name"));
+    }
+    assert_eq!(host.run("find /etc/systemd /run -name 'escaped*'; readlink /etc/systemd/system/banned.service; cat /etc/systemd/system/theirs.service"), format!("/dev/null\n{SLEEPER}"));
+    assert_eq!(
+        [host.state("theirs.service"), host.state("ssh.service")],
+        [RUNNING, RUNNING]
+    );
+
+    let set = fleet.set("theirs");
+    set.unit("theirs.service", SLEEPER)
+        .deploy("")
+        .run()
+        .exits(1)
+        .says(&["theirs.service on alpha", "did not write"]);
+}
+
+#[test]
+fn the_shipped_credentials_write_only_their_own_report() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let cluster = &fleet.cluster;
+    let pod = wait_for("the DaemonSet's pod on alpha", || {
+        cluster
+            .list("/api/v1/namespaces/kube-system/pods?fieldSelector=spec.nodeName=alpha")
+            .pop()
+    });
+    let bound = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"]}}});
+    let issued = cluster.create(
+        "/api/v1/namespaces/kube-system/serviceaccounts/moorline-agent/token",
+        &bound,
+    );
+    let of_pod = Credentials::Token(issued["status"]["token"].as_str().unwrap().to_owned());
+    let of_kubelet = cluster.certificate("system:node:alpha", Some("system:nodes"));
+    let of_no_node =
+        Credentials::Token(cluster.service_account_token("kube-system", "moorline-agent"));
+    for (credentials, is_alpha) in [(of_pod, true), (of_kubelet, true), (of_no_node, false)] {
+        let kubeconfig =
+            cluster.write_kubeconfig(&cluster.kubeconfig_json(&cluster.server_url(), &credentials));
+        let kubectl = |line: &str, input: &str| {
+            cluster
+                .command(cluster.program("kubectl"))
+                .env("KUBECONFIG", &kubeconfig)
+                .args(line.split(' '))
+                .arg("--dry-run=server")
+                .input(input)
+                .run()
+        };
+        let patch = r#"--type=merge -p {"jobs":{"other":{"version":"1"}}}"#;
+        wait_for("the policy to apply", || {
+            kubectl(&format!("patch nodereport beta {patch}"), "")
+                .stderr
+                .contains("only the report of its own node")
+                .then_some(())
+        });
+        kubectl(&format!("patch nodereport alpha {patch}"), "").exits((!is_alpha).into());
+        let object = |kind: &str| {
+            json!({"apiVersion": "moorline.dev/v1alpha1", "kind": kind, "metadata": {"name": "delta"}}).to_string()
+        };
+        kubectl("create -f -", &object("NodeReport"))
+            .exits(1)
+            .says(&["only the report of its own node"]);
+        kubectl("create -f -", &object("HostUnit"))
+            .exits(1)
+            .says(&["forbidden"]);
+        kubectl("delete nodereport beta", "")
+            .exits(1)
+            .says(&["forbidden"]);
+        kubectl("label node alpha zone=west --overwrite", "")
+            .exits(1)
+            .says(&["forbidden"]);
+    }
+}

@@ -1,0 +1,187 @@
+//! How a change goes through the nodes, and the verdict on it.
+
+use serde_json::json;
+
+use super::fleet::{Fleet, UNITS, versioned};
+use super::{RUNNING, SLEEPER, Systemd};
+use crate::support::Launch;
+
+#[test]
+fn a_change_goes_node_by_node_halts_at_a_failure_and_resumes_or_rolls_back() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let [alpha, beta, _] = &fleet.hosts;
+    let set = fleet.set("web");
+    set.unit("web.service", &versioned(1))
+        .deploy("")
+        .run()
+        .exits(0);
+    assert_eq!(fleet.versions("web"), ["1", "1", "1"]);
+    let first = fleet.host_unit("web.service");
+    assert_eq!(first["metadata"]["labels"]["app"], "web");
+    set.deploy("").run().exits(0);
+    assert_eq!(fleet.host_unit("web.service"), first);
+
+    set.unit("web.service", &versioned(2));
+    set.moorline("plan --global -f units --detailed-exitcode")
+        .run()
+        .exits(2)
+        .prints(&["HostUnit/web-service-", "VERSION=2"]);
+    // Killed while alpha starts, the deploy leaves the others where they are.
+    alpha.run("touch /run/web-held");
+    let mut killed = set.deploy("").start();
+    alpha.await_state("web.service", "loaded/activating/start-pre");
+    killed.signal("TERM").finish().exits(143);
+    alpha.run("rm /run/web-held");
+    alpha.await_state("web.service", RUNNING);
+    assert_eq!(fleet.versions("web"), ["2", "1", "1"]);
+    set.moorline("status --global")
+        .run()
+        .exits(1)
+        .prints(&["not yet rolled out to"]);
+
+    beta.run("touch /run/web-broken-2");
+    set.deploy("").run().exits(1).says(&[
+        "web.service on beta",
+        "journal:",
+        "no database on beta",
+        "halted",
+    ]);
+    assert_eq!(fleet.versions("web"), ["2", "", "1"]);
+    let again = set.deploy("--output json").run();
+    let problem = &again.exits(1).json()["objects"][0]["problems"][0];
+    assert!(
+        problem["node"] == "beta" && problem["journal"].to_string().contains("no database"),
+        "{again}"
+    );
+
+    beta.run("rm /run/web-broken-2");
+    set.deploy("").run().exits(0);
+    assert_eq!(fleet.versions("web"), ["2", "2", "2"]);
+
+    alpha.run("touch /run/web-broken-3");
+    let untouched = beta.show("web.service", "MainPID");
+    set.unit("web.service", &versioned(3))
+        .deploy("")
+        .run()
+        .exits(1);
+    set.moorline("rollback --global --stable-for 0s")
+        .run()
+        .exits(0);
+    assert_eq!(fleet.versions("web"), ["2", "2", "2"]);
+    assert_eq!(beta.show("web.service", "MainPID"), untouched);
+    set.moorline("history --global")
+        .run()
+        .exits(0)
+        .prints(&["rollback to"]);
+    set.moorline("status --global").run().exits(0);
+}
+
+#[test]
+fn nothing_passes_that_does_not_run() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let cases = [
+        (
+            "dies.service",
+            "[Service]\nExecStart=/bin/sh -c 'sleep 0.3; echo last words; exit 4'\n",
+            "last words",
+        ),
+        (
+            "ends.service",
+            "[Service]\nExecStart=/bin/true\n",
+            "Type=oneshot",
+        ),
+        (
+            "loops.service",
+            "[Service]\nRestart=always\nRestartSec=1h\nExecStart=/bin/false\n",
+            "keeps ending",
+        ),
+        (
+            "typo.service",
+            "[Service]\nExecStrat=/bin/true\n",
+            "bad-setting",
+        ),
+        (
+            "alone.timer",
+            "[Timer]\nOnActiveSec=1h\n",
+            "to trigger not loaded",
+        ),
+    ];
+    let sets = cases.map(|(unit, ..)| fleet.set(unit.split('.').next().unwrap()));
+    let deploys = Vec::from_iter(sets.iter().zip(cases).map(|(set, (unit, text, _))| {
+        set.unit(unit, text)
+            .deploy("--stable-for 1h --failure-grace 0s")
+            .start()
+    }));
+    for (mut deploy, (unit, _, evidence)) in deploys.into_iter().zip(cases) {
+        deploy
+            .finish()
+            .exits(1)
+            .says(&[&format!("{unit} on alpha"), evidence]);
+        fleet.hosts[1].run(&format!("[ ! -e /etc/systemd/system/{unit} ]"));
+        fleet.cluster.delete(&format!(
+            "{UNITS}/{}",
+            fleet.host_unit(unit)["metadata"]["name"].as_str().unwrap()
+        ));
+    }
+}
+
+#[test]
+fn selectors_choose_the_nodes() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let set = fleet.set("zoned");
+    let at = |placement: &str| set.unit("zoned.service", &format!("{placement}\n{SLEEPER}"));
+    at("MachineMetadata=zone=east \\\n zone=west\nMachineMetadata=\"disk=ssd\"")
+        .deploy("")
+        .run()
+        .exits(0)
+        .says(&["no node matches"]);
+    set.deploy("--strict").run().exits(1);
+    assert_eq!(fleet.states("zoned.service"), ["", "", ""]);
+
+    fleet.cluster.patch(
+        "/api/v1/nodes/gamma",
+        &json!({"metadata": {"labels": {"disk": "ssd"}}}),
+    );
+    fleet.hosts[2].await_state("zoned.service", RUNNING);
+    let undisturbed = fleet.hosts[2].show("zoned.service", "MainPID");
+    at("MachineMetadata=zone=east zone=west\n[X-Moorline]\nMaxUnavailable=100%")
+        .deploy("--strict")
+        .run()
+        .exits(0);
+    assert_eq!(fleet.hosts[2].show("zoned.service", "MainPID"), undisturbed);
+    assert_eq!(
+        fleet.host_unit("zoned.service")["status"]["previous"]["nodeSelector"],
+        json!({"zone": ["east", "west"]})
+    );
+
+    let id = fleet.hosts[1].run("cat /etc/machine-id");
+    fleet.cluster.patch(
+        "/api/v1/nodes/beta/status",
+        &json!({"status": {"nodeInfo": {"machineID": id.trim()}}}),
+    );
+    at(&format!("Global=false\nMachineID={id}"))
+        .deploy("--strict")
+        .run()
+        .exits(0);
+    assert_eq!(fleet.states("zoned.service"), ["", RUNNING, ""]);
+    let listed = set.project.moorline("units list").run();
+    let rows = Vec::from_iter(
+        listed
+            .exits(0)
+            .stdout
+            .lines()
+            .filter(|row| row.contains("zoned"))
+            .map(|row| Vec::from_iter(row.split_whitespace())),
+    );
+    assert_eq!(
+        rows,
+        [["zoned.service", "beta", "loaded", "active", "running", "-"]]
+    );
+
+    set.unit("zoned.service", &versioned(2))
+        .deploy("--no-verify-result")
+        .run()
+        .exits(0)
+        .says(&["all nodes at once"]);
+    fleet.each(|host| host.await_state("zoned.service", RUNNING));
+}
