@@ -178,6 +178,8 @@ impl Listing {
             "is not read, because the name of a template must end in .yaml.erb or .yml.erb; rename it if it holds manifests"
         } else if lower.ends_with(".json") {
             "is not read, because krane's file rules leave out JSON; rename it to .yml if it holds manifests"
+        } else if is_unit(name) {
+            "is not read, because krane's file rules leave out systemd units; use --input kubectl if it belongs to this deploy"
         } else if UnitKind::of(name) == Some(UnitKind::Other) {
             "is not read, because only .service, .timer, .socket, .path and .mount units are deployed"
         } else {
@@ -217,7 +219,7 @@ fn kind_of(name: &str, dialect: Dialect) -> Option<FileKind> {
             (is_yaml(stem) || is_json(stem) || is_bare).then_some(FileKind::Erb)
         }
         None if name == SECRETS_FILE => Some(FileKind::Ejson),
-        None if is_unit(name) => Some(FileKind::Unit),
+        None if is_unit(name) => (dialect == Dialect::Kubectl).then_some(FileKind::Unit),
         None if is_yaml(name) => Some(FileKind::Yaml),
         None => is_json(name).then_some(FileKind::Json),
     }

@@ -85,9 +85,9 @@ impl Judge {
         self.memory.leaving = workloads;
     }
 
-    /// For a HostUnit that is being rolled out: it passes only on what agents report from now on.
-    pub fn expect_reports(&mut self) {
-        self.memory.first_reports = Some(kinds::FirstReports::default());
+    /// For a HostUnit that is being rolled out: it passes only on what agents report after the first call.
+    pub fn follow_rollout(&mut self, set: moorline_hostunit::rollout::SetProgress) {
+        self.memory.first_reports.get_or_insert_default().set = set;
     }
 
     /// Called whenever an answer that it used has changed, and at [`Verdict::recheck_at`]. A pass

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{Error, Resource, Shape};
-use moorline_hostunit::rollout::{self, MaxUnavailable, Place, Rollout};
+use moorline_hostunit::rollout::{self, MaxUnavailable, Place, Rollout, SetProgress};
 use moorline_hostunit::{GROUP, REPORT_KIND, Spec, Status};
 use moorline_verdict::{Filter, GroupKind, ObjectId, Query, Selector, annotations};
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ pub(super) struct Waves {
     stable_for: Option<Duration>,
     /// Those whose failures this run has asked the agents to try again.
     retried: BTreeSet<ObjectId>,
+    pub(super) progress: SetProgress,
 }
 
 struct Unit {
@@ -62,6 +63,7 @@ impl Waves {
             units: steps.filter_map(unit).collect(),
             stable_for,
             retried: BTreeSet::new(),
+            progress: SetProgress::default(),
         }
     }
 
@@ -118,7 +120,7 @@ impl Waves {
     }
 
     /// `None` while anything is unknown, or is not what we wrote; the judges tell of that.
-    fn plan(&self, site: &Site, observer: &Observer, has_failed: bool) -> Option<Vec<Change>> {
+    fn plan(&mut self, site: &Site, observer: &Observer, has_failed: bool) -> Option<Vec<Change>> {
         let find = |kind, filter| {
             observer
                 .find(&Query {
@@ -145,6 +147,8 @@ impl Waves {
             set.push((Rollout::of(&live, &members).ok()?, unit.limit));
             versions.push(live["metadata"]["resourceVersion"].clone());
         }
+        self.progress = SetProgress::of(set.iter().map(|(rollout, _)| rollout));
+        self.progress.is_at_rest |= has_failed;
         let is_out = set.iter().all(|(rollout, _)| !rollout.is_under_way());
         let mut changes = Vec::new();
         for (((id, version), (rollout, _)), mut status) in self

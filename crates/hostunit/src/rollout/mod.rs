@@ -49,6 +49,31 @@ pub enum Standing {
     At(Phase),
 }
 
+/// How a set's HostUnits get on together. One that is itself through still waits for the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SetProgress {
+    /// Pairs of a unit and a node.
+    pub done: i64,
+    /// It has halted, or every node that can be heard has had its turn.
+    pub is_at_rest: bool,
+}
+
+impl SetProgress {
+    pub fn of<'a>(set: impl Iterator<Item = &'a Rollout<'a>> + Clone) -> Self {
+        let done = set
+            .clone()
+            .flat_map(|rollout| &rollout.places)
+            .filter(|place| place.is_done())
+            .count();
+        let mut under_way = set.filter(|rollout| rollout.is_under_way());
+        Self {
+            done: done.try_into().unwrap_or(i64::MAX),
+            is_at_rest: under_way.clone().any(Rollout::is_halted)
+                || under_way.all(Rollout::has_run_its_course),
+        }
+    }
+}
+
 /// Both lists are in name order. A report without a Node is a leftover.
 pub fn members<'a>(
     nodes: &[Arc<Value>],

@@ -36,6 +36,7 @@ pub(super) struct Track {
     owes_answer: bool,
     restarts: Option<u32>,
     is_spent: bool,
+    is_stopping: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,7 +164,8 @@ impl Case<'_> {
             ..
         } = self.facts;
         let is_running_once = *is_oneshot && !unit.is_up();
-        if !unit.is_down() && !is_needed && !is_running_once && !self.goal.is_guest {
+        let is_stray = !unit.is_down() && !is_needed && !is_running_once && !self.goal.is_guest;
+        if is_stray || self.track.is_stopping {
             return self.keep_down();
         }
         if self.course.is_outdated && self.track.attempt.is_none() {
@@ -289,6 +291,7 @@ impl Case<'_> {
         self.track.attempt = None;
         if self.is_due() {
             self.course.action = Some(Action::Queue(verb));
+            self.track.is_stopping = verb == Verb::Stop;
             // Each job is preceded by a reset, which zeroes that count.
             (self.track.attempt, self.track.restarts) = (Some(None), Some(0));
             self.wait();
@@ -315,7 +318,7 @@ impl Case<'_> {
             self.track.failure,
             self.track.owes_answer,
         ) = (None, None, false);
-        self.course.phase = Phase::Ready;
+        (self.track.is_stopping, self.course.phase) = (false, Phase::Ready);
     }
 
     fn crash(&mut self) {

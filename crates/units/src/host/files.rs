@@ -22,9 +22,6 @@ pub(super) enum OnDisk {
     },
 }
 
-/// Last in the file, so that systemd's line numbers are those of the source. It proves a file ours
-/// even when the agent's state is lost.
-const MARK: &str = "\n\n# Written by the Moorline agent, which undoes any change to this file.\n";
 /// A launched unit starts at boot without the agent, whether or not it has an `[Install]` section.
 const BOOT_LINKS: &str = "multi-user.target.wants";
 
@@ -55,7 +52,7 @@ impl UnitFolder {
             Vec::new()
         };
         let whole = String::from_utf8_lossy(&bytes);
-        let text = whole.strip_suffix(MARK);
+        let text = whole.strip_suffix(&mark(name));
         let changed =
             u64::try_from(file.ctime() * 1_000_000 + file.ctime_nsec() / 1000).unwrap_or_default();
         Ok(OnDisk::Present {
@@ -68,7 +65,7 @@ impl UnitFolder {
     pub(super) fn write(&self, name: &UnitName, text: &str) -> io::Result<()> {
         moorline_agent::write_atomically(
             &self.path(name),
-            format!("{text}{MARK}").as_bytes(),
+            format!("{text}{}", mark(name)).as_bytes(),
             0o644,
         )
     }
@@ -118,6 +115,12 @@ impl UnitFolder {
         }
         Ok(())
     }
+}
+
+/// Last in the file, so that systemd's line numbers are those of the source. It proves a file ours
+/// even when the agent's state is lost, and has the name so that a copy is not.
+fn mark(name: &UnitName) -> String {
+    format!("\n\n# The Moorline agent wrote {name}, and undoes any change to it.\n")
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {

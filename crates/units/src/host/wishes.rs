@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use moorline_hostunit::{Entry, Node, Phase, State, UnitFile, UnitName};
+use moorline_hostunit::{Entry, Node, Phase, Spec, State, UnitFile, UnitName};
 
 use super::record::{Record, Records, Wish};
 use super::view::Declared;
@@ -40,7 +40,13 @@ pub(super) fn resolve(
             Some(held) => Some(&held.spec),
             None => declared.previous.as_ref(),
         };
-        let spec = spec.filter(|spec| spec.matches(node));
+        // A Node that does not tell its machine ID has not shown that it is another machine.
+        let is_in_doubt = |spec: &Spec| {
+            spec.machine_id.is_some()
+                && node.machine_id.is_empty()
+                && held.is_some_and(|held| held.spec == *spec)
+        };
+        let spec = spec.filter(|spec| spec.matches(node) || is_in_doubt(spec));
         let is_news = held.is_none_or(|held| held.revision != declared.revision);
         if is_news && (spec.is_some() || held.is_some() || declared.spec.matches(node)) {
             if declared.is_admitted {
@@ -123,7 +129,6 @@ pub(super) fn adopt(records: &mut Records, wanted: BTreeMap<UnitName, Wish>) {
 
 #[cfg(test)]
 mod tests {
-    use moorline_hostunit::Spec;
     use proptest::prelude::*;
 
     use super::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use moorline_hostunit::rollout::{Place, Rollout, Standing, members};
+use moorline_hostunit::rollout::{Place, Rollout, SetProgress, Standing, members};
 use moorline_hostunit::{GROUP, KIND, Phase, REPORT_KIND, Spec};
 
 use super::Rule;
@@ -20,6 +20,7 @@ pub(super) const RULE: Rule = Rule::new(GROUP, KIND, 300, assess);
 pub(crate) struct FirstReports {
     nodes: BTreeMap<String, FirstReport>,
     retry: Option<u64>,
+    pub(crate) set: SetProgress,
 }
 
 struct FirstReport {
@@ -83,7 +84,7 @@ fn assess(look: &mut Look) -> Assessment {
     );
     assessment.status = format!("{ready}/{total} nodes ready");
     assessment.summary.clone_from(&assessment.status);
-    assessment.progress = vec![done, -total];
+    assessment.progress = vec![done, -total, set_progress(look).done];
     assessment = with_faults(look, &rollout, assessment);
     let unheard = names(
         rollout
@@ -137,6 +138,14 @@ fn remember(look: &mut Look, rollout: &Rollout) {
             first.failures = failures;
         }
     }
+}
+
+fn set_progress(look: &Look) -> SetProgress {
+    look.memory
+        .first_reports
+        .as_ref()
+        .map(|reports| reports.set)
+        .unwrap_or_default()
 }
 
 fn first_report<'a>(look: &'a Look, place: &Place) -> Option<&'a FirstReport> {
@@ -216,7 +225,7 @@ fn with_faults(look: &Look, rollout: &Rollout, mut assessment: Assessment) -> As
         ..Problem::new("NoAgent", cause)
     };
     // The nodes that can be heard get their turn first.
-    let tolerance = match rollout.has_run_its_course() || rollout.is_halted() || !can_wait {
+    let tolerance = match !can_wait || set_progress(look).is_at_rest {
         true => grace(Duration::ZERO),
         false => Tolerance::Unlimited,
     };

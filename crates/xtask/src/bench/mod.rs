@@ -8,6 +8,8 @@ pub(crate) mod measure;
 #[cfg(target_os = "linux")]
 mod mesh;
 mod results;
+#[cfg(target_os = "linux")]
+mod units;
 
 use std::process::Command;
 
@@ -54,6 +56,9 @@ enum Part {
     /// The pod network: throughput, the delay of a change, and 5,000 peers. Needs root
     #[cfg(target_os = "linux")]
     Mesh,
+    /// Host units on three hosts with systemd; needs root
+    #[cfg(target_os = "linux")]
+    Units,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
@@ -103,6 +108,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             Part::Large => cases::compare(&bench, &tools, cases::LARGE, rounds, &mut results)?,
             Part::Distant => cases::distant(&bench, &tools, rounds, &mut results)?,
             Part::Crowded => cases::crowded(&bench, rounds, &mut results)?,
+            #[cfg(target_os = "linux")]
+            Part::Units => println!("{}", units::run(&cluster, &moorline, rounds)?),
             Part::Huge => cases::compare(
                 &bench,
                 &[Tool::Moorline],

@@ -1,5 +1,7 @@
 //! The tracker's part in rolling out HostUnits: between two rounds of judging, it admits nodes.
 
+use std::time::Duration;
+
 use moorline_api::Error;
 use moorline_verdict::{ObjectId, Outcome, Problem};
 
@@ -14,7 +16,7 @@ impl Tracker {
         let units = steps
             .iter()
             .filter(|step| kinds::is_host_unit(&step.id().kind));
-        let waves = Waves::new(units.clone(), self.policy.stable_for);
+        let waves = Waves::new(units, self.policy.stable_for);
         if !verify {
             let fault = |(id, error): (ObjectId, Error)| {
                 Fault::new(FaultClass::Apply, not_admitted(&error)).about(&id, None)
@@ -26,14 +28,8 @@ impl Tracker {
                 .map(fault)
                 .collect();
         }
-        for step in units {
-            let judge = self
-                .watched
-                .get_mut(step.id())
-                .and_then(|watched| watched.judge.as_mut());
-            judge.into_iter().for_each(|judge| judge.expect_reports());
-        }
         self.waves = waves;
+        self.tell_judges(false);
         Vec::new()
     }
 
@@ -42,12 +38,17 @@ impl Tracker {
         let has_failed = self
             .outcomes()
             .any(|outcome| matches!(outcome, Outcome::Failed | Outcome::TimedOut));
-        let Some(failures) = self
+        let before = self.waves.progress;
+        let failures = self
             .waves
             .advance(&self.site, &self.observer, has_failed)
-            .await
-        else {
-            return false;
+            .await;
+        let has_turned = self.waves.progress.is_at_rest != before.is_at_rest;
+        if self.waves.progress != before {
+            self.tell_judges(has_turned);
+        }
+        let Some(failures) = failures else {
+            return has_turned;
         };
         for (id, error) in failures {
             self.waves = Waves::default();
@@ -62,6 +63,26 @@ impl Tracker {
             );
         }
         true
+    }
+
+    fn tell_judges(&mut self, at_once: bool) {
+        for (_, watched) in self
+            .watched
+            .iter_mut()
+            .filter(|(id, _)| kinds::is_host_unit(&id.kind))
+        {
+            watched
+                .judge
+                .iter_mut()
+                .for_each(|judge| judge.follow_rollout(self.waves.progress));
+            if let Some(verdict) = watched
+                .verdict
+                .as_mut()
+                .filter(|_| at_once && watched.judge.is_some())
+            {
+                verdict.recheck_at = Some(Duration::ZERO);
+            }
+        }
     }
 }
 

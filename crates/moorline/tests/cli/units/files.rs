@@ -51,6 +51,11 @@ fn only_global_deploy_takes_unit_files() {
         .run()
         .exits(1)
         .says(&["only global-deploy"]);
+    project
+        .krane("render -f app")
+        .run()
+        .exits(0)
+        .prints(&["ConfigMap"]);
     assert_eq!(project.moorline("render -f app").run().exits(1).stdout, "");
 }
 

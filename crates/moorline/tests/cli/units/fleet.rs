@@ -51,10 +51,11 @@ impl Fleet {
             let host = boot(&lan, name);
             let credentials = cluster.certificate(&format!("system:node:{name}"), Some("system:nodes"));
             host.write("/etc/kubeconfig", gateway.kubeconfig(&credentials));
+            // The agent feeds the watchdog far more often than a loaded machine is held to.
             host.write(
                 "/etc/systemd/system/agent.service",
                 "[Service]\nType=notify\nWatchdogSec=60\n\
-                 ExecStart=/usr/local/bin/moorline agent --node %H --units --kubeconfig /etc/kubeconfig --heartbeat 1s\n\
+                 ExecStart=/usr/bin/env WATCHDOG_USEC=1000000 moorline agent --node %H --units --kubeconfig /etc/kubeconfig --heartbeat 1s\n\
                  [Install]\nWantedBy=multi-user.target\n",
             );
             host

@@ -167,10 +167,12 @@ fn the_declared_state_outranks_what_is_done_by_hand() {
         .prints(&["moorline_units{phase=\"ready\"}", "# EOF"]);
     host.sh(&format!("curl -s {}:9469/healthz", host.address()))
         .exits(7);
-    assert_ne!(
-        host.show("agent.service", "WatchdogTimestampMonotonic"),
-        "0"
-    );
+    for _ in 0..2 {
+        let fed = host.show("agent.service", "WatchdogTimestampMonotonic");
+        host.await_success(&format!(
+            "[ $(systemctl show --value -p WatchdogTimestampMonotonic agent) -gt {fed} ]"
+        ));
+    }
     host.sh("moorline agent --node gamma --units --kubeconfig /etc/kubeconfig --listen off")
         .exits(1)
         .says(&["another moorline"]);

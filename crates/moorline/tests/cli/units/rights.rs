@@ -40,6 +40,11 @@ fn the_agent_takes_only_plain_names_that_are_free() {
         entry(&report)["message"].to_string()
     };
     assert!(refusal("theirs", "theirs.service").contains("did not write"));
+    let copy = format!(
+        "{SLEEPER}\n\n# The Moorline agent wrote web.service, and undoes any change to it.\n"
+    );
+    host.write("/etc/systemd/system/copy.service", copy);
+    assert!(refusal("copy", "copy.service").contains("did not write"));
     assert!(refusal("vendor", "ssh.service").contains("/usr/lib/systemd/system/ssh.service"));
     assert!(refusal("instance", "getty@tty9.service").contains("did not write"));
     assert!(refusal("template", "getty@.service").contains("did not write"));
