@@ -24,4 +24,15 @@ pub enum Error {
 
 /// A pass that takes longer is stuck. One reload alone may take 90 s.
 const PASS_LIMIT: Duration = Duration::from_secs(300);
-const RECONNECT: Duration = Duration::from_millis(500);
+
+impl Error {
+    /// Before a daemon tries again. The bus is soon back; a refusal or a full disk tends to last.
+    fn pause(&self) -> Duration {
+        match self {
+            Self::Systemd(systemd::Error::Bus(_)) => Duration::from_millis(500),
+            Self::Systemd(systemd::Error::Refused { .. }) | Self::State(_) => {
+                Duration::from_secs(5)
+            }
+        }
+    }
+}

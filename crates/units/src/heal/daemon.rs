@@ -17,7 +17,7 @@ use super::{Finding, GATHERING, Options, STARTING_POLL, announce_healed, search_
 use crate::folders::Folders;
 use crate::inspect::{self, Listing};
 use crate::state::UnitState;
-use crate::{Error, PASS_LIMIT, RECONNECT, clock};
+use crate::{Error, PASS_LIMIT, clock};
 
 struct Watchman<'a> {
     options: &'a Options,
@@ -60,7 +60,7 @@ pub async fn forever(options: &Options, daemon: &Daemon) -> Infallible {
         watchman.log.problem(TOPIC, &error);
         watchman.job.set_health(Some(error.to_string()));
         watchman.answer = None;
-        tokio::time::sleep(RECONNECT).await;
+        tokio::time::sleep(error.pause()).await;
     }
 }
 

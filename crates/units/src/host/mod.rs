@@ -22,7 +22,7 @@ use moorline_api::Client;
 use moorline_hostunit::{Entry, Phase, UnitName};
 
 use crate::folders::Folders;
-use crate::{Error, PASS_LIMIT, RECONNECT, clock};
+use crate::{Error, PASS_LIMIT, clock};
 use driver::{Driver, Round};
 use herald::Herald;
 use installer::Installer;
@@ -83,7 +83,7 @@ pub async fn run(
             keeper.job.set_health(Some(error.to_string()));
             keeper.herald.tell_problem(error.to_string());
             keeper.driver.abandon_jobs();
-            tokio::time::sleep(RECONNECT).await;
+            tokio::time::sleep(error.pause()).await;
         }
     };
     tokio::select! {
