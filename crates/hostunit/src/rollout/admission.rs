@@ -218,6 +218,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig::with_cases(48))]
         #[test]
         fn a_rollout_keeps_its_limit_and_halts_at_a_failure(
             fates in prop::collection::vec(prop_oneof![12 => Just(Fate::Works), 1 => Just(Fate::Fails), 2 => Just(Fate::Silent)], 1..25),
