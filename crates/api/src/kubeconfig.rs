@@ -77,6 +77,13 @@ impl Connection {
         }
     }
 
+    /// The current context of a kubeconfig that is kept in no file.
+    pub fn from_document(document: serde_json::Value) -> Result<Self, ConfigError> {
+        let kubeconfig: Kubeconfig = serde_json::from_value(document).unwrap_or_default();
+        let context = kubeconfig.current_context.clone().unwrap_or_default();
+        Self::for_context(&kubeconfig, context)
+    }
+
     /// The server's host and port.
     pub fn server(&self) -> String {
         let authority = self.config.cluster_url.authority();

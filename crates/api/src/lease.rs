@@ -119,6 +119,11 @@ impl Lock {
         client.gated(self.gate.clone())
     }
 
+    /// Returns only while the lock is surely ours, for a change that is not made through the API.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        self.gate.pass().await
+    }
+
     /// Ends when another holder has the lock, and says which.
     pub fn lost(&self) -> impl Future<Output = Error> + use<> {
         let mut tenure = self.gate.0.clone();

@@ -17,6 +17,7 @@ mod plugin;
 mod read;
 mod resource;
 mod retry;
+mod subresource;
 mod transport;
 mod trust;
 mod watch;

@@ -22,6 +22,13 @@ pub fn systemd_hosts() -> Option<crate::hosts::Lan> {
     (!skipped("hosts")).then(|| must(crate::hosts::Lan::create()))
 }
 
+/// A new network for hosts that are ready for kubeadm. `None` means that the test is [`skipped`].
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn kubeadm_hosts() -> Option<crate::hosts::KubeadmLan> {
+    (!skipped("hosts")).then(|| must(crate::hosts::KubeadmLan::create()))
+}
+
 /// Whether the calling test must do without a tier: because `MOORLINE_SKIP` lists it, or because
 /// it needs root on Linux. If so this names the test on standard error, or panics in CI.
 #[track_caller]

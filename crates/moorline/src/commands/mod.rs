@@ -6,6 +6,8 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod daemon;
 mod ejson;
+#[cfg(feature = "cluster")]
+mod hosts;
 mod input;
 mod manifests;
 #[cfg(target_os = "linux")]
@@ -38,6 +40,8 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         Command::Mesh(command) => mesh::run(&command),
         Command::Units(command) => units::run(&command, &environment),
         Command::Manifests(arguments) => manifests::run(&arguments),
+        #[cfg(feature = "cluster")]
+        Command::Hosts(command) => hosts::run(&command, &environment),
         Command::Version => version(profile, &environment),
     }
 }

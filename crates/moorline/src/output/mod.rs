@@ -2,6 +2,8 @@
 
 pub(crate) mod console;
 pub(crate) mod github;
+#[cfg(feature = "cluster")]
+pub(crate) mod hosts;
 pub(crate) mod json;
 pub(crate) mod junit;
 pub(crate) mod krane;

@@ -11,6 +11,8 @@
 mod support;
 
 mod arguments;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod ejson;
 mod faults;
 mod krane;

@@ -1,7 +1,9 @@
 //! Debian hosts with systemd as process 1, on a network of their own. Needs root.
 
+mod by_hand;
 mod gateway;
 mod host;
+mod kubeadm;
 mod root;
 
 use std::ffi::OsStr;
@@ -14,8 +16,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::by_hand::kubeadm_by_hand;
 pub use self::gateway::Gateway;
 pub use self::host::Host;
+pub use self::kubeadm::{KUBERNETES_VERSION, KubeadmLan};
 pub(crate) use self::root::install;
 use crate::cluster::{Cluster, unique_name};
 use crate::keeper::Keeper;

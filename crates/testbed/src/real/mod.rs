@@ -1,7 +1,7 @@
 //! A cluster whose one node runs a real kubelet, containerd and runc.
 
-mod packages;
-mod registry;
+pub(crate) mod packages;
+pub(crate) mod registry;
 
 use std::net::Ipv4Addr;
 
@@ -107,13 +107,7 @@ fn configure(node: &Machine, cluster: &Cluster) -> Result<()> {
             "/etc/containerd/config.toml",
             include_str!("containerd.toml").to_owned(),
         ),
-        (
-            "/etc/containerd/hosts/registry.test/hosts.toml",
-            format!(
-                "server = \"http://{0}\"\n[host.\"http://{0}\"]\n",
-                registry::ADDRESS
-            ),
-        ),
+        registry::containerd_host(),
     ];
     files
         .into_iter()
@@ -121,13 +115,19 @@ fn configure(node: &Machine, cluster: &Cluster) -> Result<()> {
 }
 
 fn kubelet_configuration(address: Ipv4Addr) -> Value {
+    let mut configuration = kubelet_settings();
+    configuration["apiVersion"] = json!("kubelet.config.k8s.io/v1beta1");
+    configuration["address"] = json!(address);
+    configuration["authentication"] = json!({"x509": {"clientCAFile": "/etc/kubelet/ca.crt"}});
+    // Nothing answers there, but without it every pod gets a warning.
+    configuration["clusterDNS"] = json!(["10.96.0.10"]);
+    configuration
+}
+
+/// What a kubelet needs to run on a machine.
+pub(crate) fn kubelet_settings() -> Value {
     json!({
-        "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "address": address,
-        "authentication": {"x509": {"clientCAFile": "/etc/kubelet/ca.crt"}},
-        // Nothing answers there, but without it every pod gets a warning.
-        "clusterDNS": ["10.96.0.10"],
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": false,
         "failSwapOn": false,

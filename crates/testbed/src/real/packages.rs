@@ -36,12 +36,16 @@ pub(crate) fn install() -> Result<Packages> {
         unpack_runtime(root)
     })
     .with_context(|| format!("cannot get {} with apt-get", DEBIAN_PACKAGES.join(", ")))?;
-    let sources = digest(PROGRAM_SOURCES.map(|(_, text)| text).concat());
-    let program = cached(&format!("app-{sources:.12}"), |folder, _| {
-        compile_program(folder)
-    })?
-    .join("app");
+    let program = image_program()?;
     Ok(Packages { root, program })
+}
+
+pub(crate) fn image_program() -> Result<PathBuf> {
+    let sources = digest(PROGRAM_SOURCES.map(|(_, text)| text).concat());
+    let folder = cached(&format!("app-{sources:.12}"), |folder, _| {
+        compile_program(folder)
+    })?;
+    Ok(folder.join("app"))
 }
 
 fn unpack_runtime(root: &Path) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::programs::digest;
 use crate::server::{self, Body, respond};
 use crate::wait::locked;
 
-pub(super) const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Network::HUB, 5000);
+const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Network::HUB, 5000);
 /// Outlasts containerd's own retries, and ends before the kubelet's.
 const OUTAGE: Duration = Duration::from_secs(5);
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -37,10 +37,17 @@ struct Registry {
 }
 
 /// Starts serving on the current runtime, which must be in the hub's namespace.
-pub(super) async fn start(program: PathBuf) -> Result<()> {
+pub(crate) async fn start(program: PathBuf) -> Result<()> {
     let mut layer = tar::Builder::new(Vec::new());
     layer.mode(tar::HeaderMode::Deterministic);
     layer.append_path_with_name(program, "app")?;
+    // On a kubeadm node every container is given the node's `/usr`.
+    for folder in ["bin", "sbin", "lib", "lib64"] {
+        let mut link = tar::Header::new_gnu();
+        link.set_entry_type(tar::EntryType::Symlink);
+        link.set_size(0);
+        layer.append_link(&mut link, folder, format!("usr/{folder}"))?;
+    }
     let mut registry = Registry::default();
     registry.layer = registry.store(
         "application/vnd.oci.image.layer.v1.tar",
@@ -60,6 +67,14 @@ pub(super) async fn start(program: PathBuf) -> Result<()> {
         },
     ));
     Ok(())
+}
+
+/// The file that sends containerd to this registry, and its content.
+pub(crate) fn containerd_host() -> (&'static str, String) {
+    (
+        "/etc/containerd/hosts/registry.test/hosts.toml",
+        format!("server = \"http://{ADDRESS}\"\n[host.\"http://{ADDRESS}\"]\n"),
+    )
 }
 
 impl Registry {

@@ -4,6 +4,8 @@ mod app;
 mod cases;
 mod contender;
 pub(crate) mod floor;
+#[cfg(target_os = "linux")]
+mod kubeadm;
 pub(crate) mod measure;
 #[cfg(target_os = "linux")]
 mod mesh;
@@ -53,6 +55,9 @@ enum Part {
     Crowded,
     /// 10,000 objects
     Huge,
+    /// Three control planes and a worker, beside kubeadm alone; needs root, and runs only if named
+    #[cfg(target_os = "linux")]
+    Cluster,
     /// The pod network: throughput, the delay of a change, and 5,000 peers. Needs root
     #[cfg(target_os = "linux")]
     Mesh,
@@ -89,6 +94,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             mesh::run(&moorline, rounds)?;
             continue;
         }
+        #[cfg(target_os = "linux")]
+        if *part == Part::Cluster {
+            if !arguments.only.is_empty() {
+                kubeadm::run(&moorline, rounds)?;
+            }
+            continue;
+        }
         // No part pays for the objects that another has left.
         let cluster = ControlPlane::start(Options {
             audit_log: true,
@@ -102,7 +114,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         };
         match part {
             #[cfg(target_os = "linux")]
-            Part::Mesh => {}
+            Part::Mesh | Part::Cluster => {}
             Part::Small => cases::compare(&bench, &tools, cases::SMALL, rounds, &mut results)?,
             Part::Exit => cases::exit_delay(&bench, rounds, &mut results)?,
             Part::Large => cases::compare(&bench, &tools, cases::LARGE, rounds, &mut results)?,

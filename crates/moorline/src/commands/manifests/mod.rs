@@ -3,18 +3,20 @@
 use crate::arguments::{Manifests, Part};
 use crate::output::streams;
 
+const PARTS: &[(Part, &str)] = &[
+    (Part::Crds, include_str!("node-report.yaml")),
+    (Part::Crds, include_str!("host-unit.yaml")),
+    (Part::Rbac, include_str!("rights.yaml")),
+    (Part::Rbac, include_str!("units-rights.yaml")),
+    (Part::Rbac, include_str!("mesh-rights.yaml")),
+    (Part::Mesh, include_str!("mesh-agent.yaml")),
+    (Part::Agent, include_str!("units-agent.yaml")),
+];
+
 pub(super) fn run(arguments: &Manifests) -> u8 {
-    let parts = [
-        (Part::Crds, include_str!("node-report.yaml")),
-        (Part::Crds, include_str!("host-unit.yaml")),
-        (Part::Rbac, include_str!("rights.yaml")),
-        (Part::Rbac, include_str!("units-rights.yaml")),
-        (Part::Rbac, include_str!("mesh-rights.yaml")),
-        (Part::Mesh, include_str!("mesh-agent.yaml")),
-        (Part::Agent, include_str!("units-agent.yaml")),
-    ];
-    let wanted: Vec<&str> = parts
-        .into_iter()
+    let wanted: Vec<&str> = PARTS
+        .iter()
+        .copied()
         .filter(|(part, _)| arguments.only.is_empty() || arguments.only.contains(part))
         .filter(|(part, _)| *part != Part::Mesh || !arguments.pod_network.is_empty())
         .map(|(_, text)| text)
@@ -29,6 +31,16 @@ pub(super) fn run(arguments: &Manifests) -> u8 {
             &serde_json::Value::from(arguments.image.as_str()).to_string(),
         );
     streams::print_result(&text)
+}
+
+/// What agents need that run as services of their hosts.
+#[cfg(feature = "cluster")]
+pub(super) fn for_host_services() -> String {
+    let parts = PARTS
+        .iter()
+        .filter(|(part, _)| matches!(part, Part::Crds | Part::Rbac));
+    let texts: Vec<&str> = parts.map(|(_, text)| *text).collect();
+    texts.join("---\n").replace("$NAMESPACE", "kube-system")
 }
 
 /// As items of a YAML list.

@@ -1,0 +1,104 @@
+//! Asks an API server whether it is ready, again and again.
+
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use moorline_agent::Log;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::routes::{Health, Routes};
+use crate::https::{Https, Tls};
+use crate::setup::ApiServer;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const LIMIT: Duration = Duration::from_secs(3);
+/// One lost packet or closed connection is not a lost server.
+const SILENCES_UNTIL_LOST: u32 = 2;
+/// A server that is cut off from etcd would otherwise keep its clients for ever.
+const REFUSALS_UNTIL_LOST: u32 = 15;
+
+struct Check {
+    address: SocketAddrV4,
+    /// Kept, since a handshake from every node every two seconds would burden a large cluster.
+    connection: Option<Https>,
+    silences: u32,
+    refusals: u32,
+}
+
+/// An address is checked only while those before it give no answer.
+pub(super) async fn watch(server: ApiServer, tls: Tls, routes: watch::Sender<Routes>, log: Log) {
+    let check = |&address| Check {
+        address,
+        connection: None,
+        silences: 0,
+        refusals: 0,
+    };
+    let mut checks: Vec<_> = server.addresses.iter().map(check).collect();
+    loop {
+        let mut answer = None;
+        for check in &mut checks {
+            let topic = format!("{} at {}", server.name, check.address);
+            let health = match answer {
+                Some(Health::Ready) => Health::Unchecked,
+                Some(health) => health,
+                None => {
+                    let (health, problem) = check.run(&tls).await;
+                    answer = (check.silences == 0).then_some(health);
+                    match problem {
+                        Some(problem) => log.problem(&topic, problem),
+                        None => log.resolved(&topic, "ready"),
+                    }
+                    health
+                }
+            };
+            routes.send_if_modified(|routes| routes.set_health(check.address, health));
+        }
+        sleep(INTERVAL).await;
+    }
+}
+
+impl Check {
+    async fn run(&mut self, tls: &Tls) -> (Health, Option<String>) {
+        let answer = timeout(LIMIT, self.ask(tls))
+            .await
+            .unwrap_or_else(|_| Err("no answer".to_owned()));
+        let (silences, refusals, problem) = match answer {
+            // A server that admits nobody without credentials shows only that it is up.
+            Ok(200 | 401) => (0, 0, None),
+            Ok(_) => (
+                0,
+                self.refusals.saturating_add(1),
+                Some("not ready".to_owned()),
+            ),
+            Err(cause) => (self.silences.saturating_add(1), self.refusals, Some(cause)),
+        };
+        (self.silences, self.refusals) = (silences, refusals);
+        let health = match problem {
+            None => Health::Ready,
+            Some(_) if silences >= SILENCES_UNTIL_LOST || refusals >= REFUSALS_UNTIL_LOST => {
+                Health::Lost
+            }
+            Some(_) => Health::Unready,
+        };
+        (health, problem)
+    }
+
+    async fn ask(&mut self, tls: &Tls) -> Result<u16, String> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => {
+                tls.open(
+                    TcpStream::connect(self.address)
+                        .await
+                        .map_err(|error| error.to_string())?,
+                )
+                .await?
+            }
+        };
+        let (status, _) = connection.ask("/readyz", None).await?;
+        self.connection = Some(connection);
+        Ok(status)
+    }
+}

@@ -1,0 +1,107 @@
+//! etcd's members, through its JSON gateway and a control plane's SSH connection.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use crate::https::Tls;
+use crate::remote::Session;
+use crate::world::EtcdMember;
+
+const CLIENT_PORT: u16 = 2379;
+const LIMIT: Duration = Duration::from_secs(10);
+const HEALTH_LIMIT: Duration = Duration::from_secs(5);
+/// For a member that is said to be dead, and so is waited for in every round.
+const SHORT_HEALTH_LIMIT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Etcd {
+    pub session: Arc<Session>,
+    /// That of the session's own host.
+    pub address: Ipv4Addr,
+    pub tls: Tls,
+}
+
+impl Etcd {
+    /// Each member is asked for its own health.
+    pub(crate) async fn members(
+        &self,
+        is_dead: impl Fn(&str) -> bool,
+    ) -> Result<Vec<EtcdMember>, String> {
+        let list = self
+            .call("member/list", &json!({"linearizable": true}))
+            .await?;
+        let mut members: Vec<_> = list["members"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(member)
+            .collect();
+        if members.is_empty() || members.iter().any(|member| member.id.is_empty()) {
+            return Err("its list of members makes no sense".to_owned());
+        }
+        let checks = members
+            .iter_mut()
+            .filter(|member| !member.name.is_empty())
+            .map(|member| {
+                let limit = if is_dead(&member.name) {
+                    SHORT_HEALTH_LIMIT
+                } else {
+                    HEALTH_LIMIT
+                };
+                async move { member.is_healthy = self.is_healthy(member.address, limit).await }
+            });
+        join_all(checks).await;
+        members.sort_by(|one, other| (&one.name, &one.id).cmp(&(&other.name, &other.id)));
+        Ok(members)
+    }
+
+    pub(crate) async fn remove(&self, id: &str) -> Result<(), String> {
+        self.call("member/remove", &json!({"ID": id}))
+            .await
+            .map(drop)
+    }
+
+    /// etcd says so only after a read that a quorum has confirmed.
+    async fn is_healthy(&self, address: Option<Ipv4Addr>, limit: Duration) -> bool {
+        let Some(address) = address else {
+            return false;
+        };
+        let server = (SocketAddrV4::new(address, CLIENT_PORT), &self.tls);
+        matches!(
+            self.session.ask(server, "/health", None, limit).await,
+            Ok((200, _))
+        )
+    }
+
+    async fn call(&self, method: &str, body: &Value) -> Result<Value, String> {
+        let server = (SocketAddrV4::new(self.address, CLIENT_PORT), &self.tls);
+        let path = format!("/v3/cluster/{method}");
+        let (status, reply) = self
+            .session
+            .ask(server, &path, Some(body.to_string()), LIMIT)
+            .await?;
+        let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+        match (status, reply["message"].as_str()) {
+            (200, _) => Ok(reply),
+            (_, Some(message)) => Err(message.to_owned()),
+            (_, None) => Err(format!(
+                "it answers HTTP {status}; is its gRPC gateway switched off?"
+            )),
+        }
+    }
+}
+
+fn member(listed: &Value) -> EtcdMember {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let peer = text(&listed["peerURLs"][0]).parse::<http::Uri>().ok();
+    EtcdMember {
+        id: text(&listed["ID"]),
+        name: text(&listed["name"]),
+        address: peer.and_then(|peer| peer.host()?.parse().ok()),
+        is_learner: listed["isLearner"] == true,
+        is_healthy: false,
+    }
+}

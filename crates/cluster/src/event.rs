@@ -1,0 +1,48 @@
+//! What a command has to tell.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Started {
+        host: Option<String>,
+        step: String,
+    },
+    /// News of a long step.
+    Progress {
+        host: String,
+        news: String,
+    },
+    /// Only of a step that took long.
+    Finished {
+        host: Option<String>,
+        took: Duration,
+    },
+    /// Something to know, which stops nothing.
+    Notice(String),
+}
+
+/// A reason why a command was refused or failed: the cause, and what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub host: Option<String>,
+    /// Further lines are evidence, such as the end of a log.
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self {
+            host: None,
+            message: message.to_string(),
+        }
+    }
+
+    pub(crate) fn on(host: &str, message: impl Display) -> Self {
+        Self {
+            host: Some(host.to_owned()),
+            ..Self::new(message)
+        }
+    }
+}

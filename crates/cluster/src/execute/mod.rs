@@ -1,0 +1,323 @@
+//! Does the steps of a round. None decides anything, and each may be cut short at any point.
+
+pub(crate) mod drain;
+mod join;
+pub(crate) mod tokens;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use moorline_api::{Client, FIELD_MANAGER, Lock, Mode, Resource, Shape};
+use serde_json::{Map, Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::facts::{Facts, Identity};
+use crate::names::{self, NAMESPACE};
+use crate::objects::{self, Resources};
+use crate::observe::{Fleet, HOSTS_AT_ONCE};
+use crate::plan::{Cause, Part, Step, quorum};
+use crate::record::Record;
+use crate::remote::Program;
+use crate::request::{Request, Reset};
+use crate::spec::{Host, Spec};
+use crate::world::{Cluster, World};
+use crate::{Event, Failure, credentials, stored};
+
+/// etcd refuses to lose a member for some seconds after any has connected.
+const ETCD_PATIENCE: Duration = Duration::from_secs(60);
+const LONG_STEP: Duration = Duration::from_secs(3);
+
+pub(crate) struct Executor<'a> {
+    pub spec: &'a Spec,
+    pub fleet: &'a Fleet<'a>,
+    /// What the round was planned from.
+    pub world: &'a World,
+    pub program: &'a Program,
+    pub resources: &'a Resources,
+    /// The cluster's lock, and a client that writes only while it is ours.
+    pub lock: Option<&'a (Lock, Client)>,
+    pub drain_limit: Duration,
+    pub on_event: &'a dyn Fn(Event),
+}
+
+impl Executor<'_> {
+    /// After a failure, steps that have begun run to their end, and no other begins.
+    pub(crate) async fn run(&self, steps: &[Step]) -> Result<(), Vec<Failure>> {
+        let has_failed = std::cell::Cell::new(false);
+        let run = async |step: &Step| {
+            if has_failed.get() {
+                return None;
+            }
+            let (host, words, started) = (
+                step.host().map(str::to_owned),
+                step.to_string(),
+                Instant::now(),
+            );
+            (self.on_event)(Event::Started {
+                host: host.clone(),
+                step: words.clone(),
+            });
+            match self.step(step).await {
+                Ok(()) => {
+                    if started.elapsed() > LONG_STEP {
+                        (self.on_event)(Event::Finished {
+                            host,
+                            took: started.elapsed(),
+                        });
+                    }
+                    None
+                }
+                Err(cause) => {
+                    has_failed.set(true);
+                    Some(Failure {
+                        host,
+                        message: format!("{words}: {cause}"),
+                    })
+                }
+            }
+        };
+        let outcomes: Vec<_> = stream::iter(steps)
+            .map(run)
+            .buffer_unordered(HOSTS_AT_ONCE)
+            .collect()
+            .await;
+        let failures: Vec<_> = outcomes.into_iter().flatten().collect();
+        if failures.is_empty() {
+            Ok(())
+        } else {
+            Err(failures)
+        }
+    }
+
+    async fn step(&self, step: &Step) -> Result<(), String> {
+        self.confirm_lock().await?;
+        match step {
+            Step::Await { .. } => Ok(()),
+            Step::Install { host } => self.install(host).await,
+            Step::Configure {
+                host,
+                setup,
+                token_for,
+                ..
+            } => {
+                let token = match token_for {
+                    Some(uid) => Some(credentials::issue(self.client()?, host, uid).await?),
+                    None => None,
+                };
+                self.request(
+                    host,
+                    &Request::Configure {
+                        setup: setup.clone(),
+                        token,
+                    },
+                )
+                .await
+            }
+            Step::Init { host, api } => self.init(self.listed(host)?, *api).await,
+            Step::Join { host, api } => self.join(self.listed(host)?, *api).await,
+            Step::Record { record, .. } => self.store(record).await,
+            Step::ApplyResources => self.resources.apply(self.client()?).await.map_err(words),
+            Step::Label { host, labels } => self.label(host, labels).await,
+            Step::RevokeTokens => {
+                for token in tokens::list(self.client()?).await.map_err(words)? {
+                    tokens::revoke(self.client()?, &token)
+                        .await
+                        .map_err(words)?;
+                }
+                Ok(())
+            }
+            Step::Undo { host, cause, part } => match part {
+                Part::Drain => {
+                    drain::drain(self.client()?, host, self.drain_limit, &self.progress(host)).await
+                }
+                Part::EtcdMember { id } => self.remove_etcd_member(id).await,
+                Part::Reset => self.reset(host, *cause).await,
+                Part::Node { uid } => {
+                    let nodes = Resource::builtin("Node");
+                    self.client()?
+                        .delete(nodes.at("", host), uid)
+                        .await
+                        .map(drop)
+                        .map_err(words)
+                }
+            },
+        }
+    }
+
+    async fn install(&self, host: &str) -> Result<(), String> {
+        let session = self.fleet.session(host)?;
+        if self.facts(host)?.program.as_ref() != Some(&self.program.build.digest) {
+            self.program.install(session).await?;
+        }
+        if self.spec.settings.mesh_network.is_some() && self.spec.host(host).is_some() {
+            session.make_mesh_key().await?;
+        }
+        Ok(())
+    }
+
+    /// Only over the version that was read, so that no other run's change is lost.
+    async fn store(&self, record: &Record) -> Result<(), String> {
+        let version = &self.cluster()?.record_version;
+        let object = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": names::RECORD, "namespace": NAMESPACE, "resourceVersion": version},
+            "data": {"record.json": stored::render(record)},
+        });
+        let maps = objects::config_maps();
+        let (client, at) = (self.client()?, objects::address(&maps, &object));
+        let written = match version {
+            Some(_) => {
+                client
+                    .replace(at, &object, Mode::Real, Shape::Metadata)
+                    .await
+            }
+            None => {
+                client
+                    .create(at, &object, Mode::Real, Shape::Metadata)
+                    .await
+            }
+        };
+        match written {
+            // The next round is planned from what is there.
+            Err(error) if error.is_conflict() => Ok(()),
+            written => written.map(drop).map_err(words),
+        }
+    }
+
+    async fn label(&self, host: &str, labels: &BTreeMap<String, String>) -> Result<(), String> {
+        let earlier = self
+            .cluster()?
+            .nodes
+            .get(host)
+            .into_iter()
+            .flat_map(|node| &node.own_labels);
+        let mut changes: Map<_, _> = earlier.map(|key| (key.clone(), Value::Null)).collect();
+        changes.extend(
+            labels
+                .iter()
+                .map(|(key, value)| (key.clone(), json!(value))),
+        );
+        let keys: Vec<_> = labels.keys().map(String::as_str).collect();
+        let keys = (!keys.is_empty()).then(|| keys.join(","));
+        let patch =
+            json!({"metadata": {"labels": changes, "annotations": {names::OWN_LABELS: keys}}});
+        let nodes = Resource::builtin("Node");
+        let patched = self
+            .client()?
+            .merge_patch(nodes.at("", host), &patch, FIELD_MANAGER, Shape::Metadata)
+            .await;
+        patched.map(drop).map_err(words)
+    }
+
+    /// Quorum is checked afresh before each try. It is done only once a survivor's list says so.
+    async fn remove_etcd_member(&self, id: &str) -> Result<(), String> {
+        let (etcd, started) = (&self.fleet.access()?.etcd, Instant::now());
+        loop {
+            let attempt = async {
+                let members = etcd.members(|name| self.spec.is_dead(name)).await?;
+                if members.iter().all(|member| member.id != id) {
+                    return Ok(true);
+                }
+                if let Some(objection) = quorum::objection_to_removal(&members, id) {
+                    return Err(objection);
+                }
+                self.confirm_lock().await?;
+                etcd.remove(id).await.map(|()| false)
+            };
+            match attempt.await {
+                Ok(true) => return Ok(()),
+                outcome if started.elapsed() > ETCD_PATIENCE => {
+                    return Err(outcome
+                        .err()
+                        .unwrap_or_else(|| "etcd still lists it".to_owned()));
+                }
+                Ok(false) => {}
+                Err(_) => sleep(Duration::from_secs(1)).await,
+            }
+        }
+    }
+
+    async fn reset(&self, host: &str, cause: Cause) -> Result<(), String> {
+        let (facts, target) = (self.facts(host)?, self.fleet.target(host)?);
+        let of_cluster = self
+            .world
+            .cluster
+            .as_ref()
+            .ok()
+            .filter(|_| cause != Cause::FailedInit);
+        let reset = Reset {
+            authority: facts.authority.clone(),
+            attempt: facts.attempt.clone(),
+            identity: of_cluster.map(|cluster| Identity {
+                cluster: self.spec.name.clone(),
+                node: host.to_owned(),
+                authority: Some(cluster.authority.digest.clone()),
+                founding: None,
+            }),
+            cri_socket: target.cri_socket.clone(),
+            etcd_folder: match of_cluster {
+                Some(cluster) if target.etcd_folder.is_some() || facts.api.is_some() => {
+                    Some(cluster.etcd_folder())
+                }
+                _ => target.etcd_folder.clone(),
+            },
+            is_removal: cause.is_removal(),
+            has_mesh: self.spec.settings.mesh_network.is_some(),
+        };
+        self.request(host, &Request::Reset(Box::new(reset))).await
+    }
+
+    async fn request(&self, host: &str, request: &Request) -> Result<(), String> {
+        self.fleet
+            .session(host)?
+            .request(request, &self.progress(host))
+            .await
+    }
+
+    async fn confirm_lock(&self) -> Result<(), String> {
+        match self.lock {
+            Some((lock, _)) => lock.confirm().await.map_err(words),
+            None => Ok(()),
+        }
+    }
+
+    fn progress(&self, host: &str) -> impl Fn(&str) {
+        move |news| {
+            (self.on_event)(Event::Progress {
+                host: host.to_owned(),
+                news: news.to_owned(),
+            })
+        }
+    }
+
+    fn client(&self) -> Result<&Client, String> {
+        self.lock
+            .map(|(_, client)| client)
+            .ok_or_else(|| "the cluster is not locked".to_owned())
+    }
+
+    fn cluster(&self) -> Result<&Cluster, String> {
+        self.world.cluster.as_ref().map_err(String::clone)
+    }
+
+    fn facts(&self, host: &str) -> Result<&Facts, String> {
+        self.world
+            .facts(host)
+            .ok_or_else(|| format!("{host} cannot be reached"))
+    }
+
+    fn listed(&self, host: &str) -> Result<&Host, String> {
+        self.spec
+            .host(host)
+            .ok_or_else(|| format!("{host} is not listed"))
+    }
+}
+
+/// The client's own words for the lock are those of a deploy.
+pub(crate) fn words(error: moorline_api::Error) -> String {
+    error
+        .to_string()
+        .replace("the release's lock", "the cluster's lock")
+}

@@ -1,0 +1,37 @@
+//! Where Moorline keeps things, on a host and in the cluster. `survey.sh` knows the paths too.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+pub(crate) const PROGRAM: &str = "/usr/local/bin/moorline";
+pub(crate) const IDENTITY: &str = "/etc/moorline/identity.json";
+pub(crate) const MESH_FILE: &str = "/etc/moorline/mesh.yaml";
+pub(crate) const BALANCER_FILE: &str = "/etc/moorline/balancer.json";
+pub(crate) const KUBECONFIG: &str = "/etc/moorline/kubeconfig";
+#[cfg(target_os = "linux")]
+pub(crate) const STATE: &str = "/var/lib/moorline/cluster";
+pub(crate) const TOKEN: &str = "/var/lib/moorline/cluster/token";
+pub(crate) const ATTEMPT: &str = "/var/lib/moorline/cluster/attempt.json";
+/// For each service, a file that says with what it was last started.
+pub(crate) const STAMPS: &str = "/var/lib/moorline/cluster/started";
+pub(crate) const UNITS: &str = "/etc/systemd/system";
+
+pub(crate) const AGENT_UNIT: &str = "moorline-agent.service";
+pub(crate) const BALANCER_UNIT: &str = "moorline-balancer.service";
+pub(crate) const RENEWAL_UNIT: &str = "moorline-renew.service";
+pub(crate) const RENEWAL_TIMER: &str = "moorline-renew.timer";
+
+pub(crate) const BALANCER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 6443);
+pub(crate) const MESH_PORT: u16 = 51820;
+pub(crate) const ETCD_PEER_PORT: u16 = 2380;
+/// A name that every API server's certificate has, whatever its address.
+pub(crate) const API_SERVER_NAME: &str = "kubernetes";
+
+pub(crate) const NAMESPACE: &str = "kube-system";
+/// Of the ConfigMap that holds the record, and of the Lease that guards it.
+pub(crate) const RECORD: &str = "moorline-cluster";
+pub(crate) const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+/// On a Node: the keys of the labels that came from the cluster file.
+pub(crate) const OWN_LABELS: &str = "moorline.dev/labels";
+
+/// A login's own files may print anything, so a line that is meant for us starts with this.
+pub(crate) const MARK: &str = "@moorline ";

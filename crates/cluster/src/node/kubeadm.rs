@@ -1,0 +1,203 @@
+//! Runs kubeadm, and keeps its log without its secrets.
+
+use std::collections::VecDeque;
+use std::fs::{DirBuilder, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::process::Command;
+
+use super::{Node, delete, leftovers, read, run, services, write};
+use crate::facts::Attempt;
+use crate::kubeadm::DISCOVERY_FILE;
+use crate::request::{Kubeadm, Reset};
+use crate::secret::Secret;
+use crate::{certificates, names, stored};
+
+const CONFIGURATION: &str = "/run/moorline-cluster/kubeadm.yaml";
+const LOGS: &str = "/var/log/moorline";
+const AUTHORITY: &str = "/etc/kubernetes/pki/ca.crt";
+const SHOWN_LINES: usize = 12;
+const LONG_PHASES: [&str; 4] = ["preflight", "kubelet-start", "etcd", "control-plane-check"];
+
+impl Node<'_> {
+    pub(super) fn init(&self, kubeadm: &Kubeadm) -> Result<(), String> {
+        with_configuration(kubeadm, || {
+            begin(kubeadm, &Attempt::Init { authority: None })?;
+            self.kubeadm(
+                "init",
+                &["init", "phase", "certs", "ca", "--config", CONFIGURATION],
+                &kubeadm.secrets,
+            )?;
+            write(
+                names::ATTEMPT,
+                &stored::render(&Attempt::Init {
+                    authority: authority()?,
+                }),
+                0o600,
+            )?;
+            self.kubeadm(
+                "init",
+                &["init", "--skip-token-print", "--config", CONFIGURATION],
+                &kubeadm.secrets,
+            )?;
+            delete(names::ATTEMPT)
+        })
+    }
+
+    pub(super) fn join(&self, kubeadm: &Kubeadm, discovery: &str) -> Result<(), String> {
+        with_configuration(kubeadm, || {
+            write(DISCOVERY_FILE, discovery, 0o600)?;
+            begin(kubeadm, &Attempt::Join)?;
+            self.kubeadm(
+                "join",
+                &["join", "--config", CONFIGURATION],
+                &kubeadm.secrets,
+            )?;
+            delete(names::ATTEMPT)
+        })
+    }
+
+    pub(super) fn upload_certificates(&self, kubeadm: &Kubeadm) -> Result<(), String> {
+        let phase = [
+            "init",
+            "phase",
+            "upload-certs",
+            "--upload-certs",
+            "--skip-certificate-key-print",
+            "--config",
+            CONFIGURATION,
+        ];
+        with_configuration(kubeadm, || {
+            self.kubeadm("upload-certs", &phase, &kubeadm.secrets)
+        })
+    }
+
+    /// The attempt is forgotten last, so that a reset that is cut short is made again.
+    pub(super) fn reset(&self, reset: &Reset) -> Result<(), String> {
+        let attempt = read(names::ATTEMPT)?
+            .and_then(|text| stored::parse(&String::from_utf8_lossy(&text)).ok());
+        if authority()? != reset.authority || attempt != reset.attempt {
+            return Err("it has changed since it was looked at, so it was not reset".to_owned());
+        }
+        if let Some(identity) = reset
+            .identity
+            .as_ref()
+            .filter(|_| !Path::new(names::IDENTITY).exists())
+        {
+            write(names::IDENTITY, &stored::render(identity), 0o600)?;
+        }
+        // Its etcd member is gone already, and kubeadm would try for minutes to reach the cluster.
+        let socket = format!("--cri-socket=unix://{}", reset.cri_socket);
+        let no_cluster = "--kubeconfig=/run/moorline-cluster/none";
+        self.kubeadm(
+            "reset",
+            &[
+                "reset",
+                "--force",
+                "--skip-phases=remove-etcd-member",
+                no_cluster,
+                &socket,
+            ],
+            &[],
+        )?;
+        if let Some(folder) = &reset.etcd_folder {
+            delete(&format!("{folder}/member"))?;
+        }
+        leftovers::remove()?;
+        if reset.is_removal {
+            services::uninstall(reset.has_mesh)?;
+        }
+        delete(names::ATTEMPT)
+    }
+
+    fn kubeadm(&self, name: &str, arguments: &[&str], secrets: &[Secret]) -> Result<(), String> {
+        let path = format!(
+            "{LOGS}/kubeadm-{name}-{}.log",
+            jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")
+        );
+        let mut last = VecDeque::new();
+        let mut follow = || -> io::Result<bool> {
+            DirBuilder::new().recursive(true).mode(0o700).create(LOGS)?;
+            let mut log = File::options()
+                .create(true)
+                .append(true)
+                .mode(0o600)
+                .open(&path)?;
+            let (output, input) = io::pipe()?;
+            // With the lock as its input, kubeadm counts as running even if we are killed.
+            let mut child = Command::new("kubeadm")
+                .args(arguments)
+                .stdin(self.lock.try_clone()?)
+                .stdout(input.try_clone()?)
+                .stderr(input)
+                .spawn()?;
+            let mut phases = Vec::from(LONG_PHASES);
+            for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
+                let line = mask(&String::from_utf8_lossy(&line), secrets);
+                // A full disk must not cut a join short.
+                let _ = writeln!(log, "{line}");
+                for phase in phases.extract_if(.., |phase| line.starts_with(&format!("[{phase}]")))
+                {
+                    self.progress(&format!("kubeadm {name}: {phase}"));
+                }
+                if !line.trim().is_empty() && !line.starts_with("To see the stack trace") {
+                    last.push_back(line);
+                    last.drain(..last.len().saturating_sub(SHOWN_LINES));
+                }
+            }
+            Ok(child.wait()?.success())
+        };
+        match follow() {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(format!(
+                "it failed; its log is {path} there, and ends\n{}",
+                Vec::from(last).join("\n")
+            )),
+            Err(error) => Err(format!("kubeadm cannot be run, or {path} written: {error}")),
+        }
+    }
+}
+
+/// An attempt lets a later run reset the host, so it is never noted on one that is in use.
+fn begin(kubeadm: &Kubeadm, attempt: &Attempt) -> Result<(), String> {
+    if authority()?.is_some() || Path::new("/etc/kubernetes/kubelet.conf").exists() {
+        return Err("kubeadm has been run on it since it was looked at".to_owned());
+    }
+    // Otherwise kubeadm only warns of a misspelt key.
+    run(
+        "kubeadm",
+        &["config", "validate", "--config", CONFIGURATION],
+    )
+    .map_err(|cause| {
+        format!(
+            "the list kubeadm in the file is not valid\n{}",
+            mask(&cause, &kubeadm.secrets)
+        )
+    })?;
+    // kubeadm insists on it. The mesh keeps it on, but only once the node has a pod subnet.
+    if Path::new(names::MESH_FILE).exists() {
+        std::fs::write("/proc/sys/net/ipv4/ip_forward", "1")
+            .map_err(|error| format!("forwarding cannot be switched on: {error}"))?;
+    }
+    run("systemctl", &["enable", "--no-reload", "kubelet.service"])?;
+    write(names::ATTEMPT, &stored::render(attempt), 0o600)
+}
+
+fn with_configuration(
+    kubeadm: &Kubeadm,
+    work: impl FnOnce() -> Result<(), String>,
+) -> Result<(), String> {
+    write(CONFIGURATION, kubeadm.configuration.expose(), 0o600)?;
+    work().and(delete(CONFIGURATION))
+}
+
+fn authority() -> Result<Option<String>, String> {
+    Ok(read(AUTHORITY)?.map(|pem| certificates::digest(&pem)))
+}
+
+fn mask(text: &str, secrets: &[Secret]) -> String {
+    secrets
+        .iter()
+        .fold(text.to_owned(), |text, secret| secret.mask(&text))
+}

@@ -1,0 +1,105 @@
+//! The half of `cluster apply` that runs on a host, as root: one request, read from a pipe.
+//!
+//! It goes on if the operator's run is killed, and holds a lock by which the next run sees that.
+
+mod kubeadm;
+mod leftovers;
+mod reach;
+mod services;
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::names::MARK;
+use crate::request::Request;
+use crate::stored;
+
+/// In memory, and only for root: the lock, and kubeadm's configuration while it runs.
+const RUN: &str = "/run/moorline-cluster";
+
+/// `say` gets lines for standard output.
+pub async fn serve(input: &str, say: &dyn Fn(&str)) -> Result<(), String> {
+    let request = stored::parse(input).map_err(|fault| format!("the request {fault}"))?;
+    let node = Node {
+        lock: lock().map_err(|error| format!("{RUN} cannot be locked: {error}"))?,
+        say,
+    };
+    match request {
+        Request::Configure { setup, token } => services::configure(&setup, token.as_ref()).await,
+        Request::Init(kubeadm) => node.init(&kubeadm),
+        Request::Join { kubeadm, discovery } => node.join(&kubeadm, &discovery),
+        Request::UploadCertificates(kubeadm) => node.upload_certificates(&kubeadm),
+        Request::Reset(reset) => node.reset(&reset),
+        Request::Listen { address, callers } => reach::listen(address, callers),
+        Request::Call { address } => reach::call(address),
+    }
+}
+
+struct Node<'a> {
+    lock: File,
+    say: &'a dyn Fn(&str),
+}
+
+impl Node<'_> {
+    fn progress(&self, news: &str) {
+        (self.say)(&format!("\n{MARK}{news}\n"));
+    }
+}
+
+fn lock() -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(RUN)?;
+    let file = File::create(Path::new(RUN).join("lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Runs a program that must succeed, and gives its standard output.
+fn run(program: &str, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .output();
+    let output = output.map_err(|error| format!("{program} cannot be run: {error}"))?;
+    if !output.status.success() {
+        let words = String::from_utf8_lossy(&output.stderr);
+        return Err(format!(
+            "`{program} {}` failed: {}",
+            arguments.join(" "),
+            words.trim()
+        ));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn write(path: &str, content: &str, mode: u32) -> Result<(), String> {
+    moorline_agent::write_atomically(Path::new(path), content.as_bytes(), mode)
+        .map_err(|error| format!("{path} cannot be written: {error}"))
+}
+
+/// `None` only if there is no such file.
+fn read(path: &str) -> Result<Option<Vec<u8>>, String> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read
+            .map(Some)
+            .map_err(|error| format!("{path} cannot be read: {error}")),
+    }
+}
+
+/// Deletes a file or a folder, if it is there.
+fn delete(path: &str) -> Result<(), String> {
+    let is_folder = fs::symlink_metadata(path).is_ok_and(|found| found.is_dir());
+    match if is_folder {
+        fs::remove_dir_all(path)
+    } else {
+        fs::remove_file(path)
+    } {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(format!("{path} cannot be deleted: {error}"))
+        }
+        _ => Ok(()),
+    }
+}

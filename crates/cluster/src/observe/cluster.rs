@@ -1,0 +1,214 @@
+//! Reads the cluster: its record, its Nodes, etcd and the API servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddrV4;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use moorline_api::{Client, Error, Resource, Shape};
+use serde_json::Value;
+
+use super::{Fleet, Surveys};
+use crate::access::{Access, first_document};
+use crate::execute::{drain, tokens};
+use crate::names::{self, NAMESPACE};
+use crate::objects::{self, Resources, items, list, text};
+use crate::record::Record;
+use crate::world::{Cluster, Node};
+
+const DEFAULT_LEASE_SECONDS: i64 = 40;
+
+impl Fleet<'_> {
+    pub(super) async fn read_cluster(
+        &self,
+        hosts: &Surveys,
+        resources: &Resources,
+    ) -> Result<Cluster, String> {
+        let access = self.access()?;
+        let (objects, etcd) = tokio::join!(
+            read_objects(access, resources),
+            access.etcd.members(|name| self.spec.is_dead(name))
+        );
+        let (mut cluster, record) =
+            objects.map_err(|error| format!("on {}, {error}", access.host))?;
+        if let Some(map) = record {
+            let record = Record::parse(text(&map, "/data/record.json"));
+            cluster.record =
+                Some(record.map_err(|fault| {
+                    format!("the ConfigMap {NAMESPACE}/{} {fault}", names::RECORD)
+                })?);
+            cluster.record_version = Some(text(&map, "/metadata/resourceVersion").to_owned());
+        }
+        match etcd {
+            Ok(members) => cluster.etcd = members,
+            Err(cause) => cluster.etcd_error = Some(cause),
+        }
+
+        let recorded = cluster.record.iter().flat_map(|record| &record.members);
+        let started = recorded
+            .filter(|(name, _)| cluster.etcd_member(name).is_some() && !self.spec.is_dead(name));
+        let seen = hosts.values().flatten().filter_map(|facts| facts.api);
+        let servers: BTreeSet<SocketAddrV4> = started
+            .filter_map(|(_, member)| member.api)
+            .chain(seen)
+            .collect();
+        let check = async |api| {
+            access
+                .admin
+                .check_ready(&access.etcd.session, api)
+                .await
+                .map(|()| api)
+        };
+        cluster.ready_api_servers = join_all(servers.into_iter().map(check))
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+        Ok(cluster)
+    }
+}
+
+/// Also gives the ConfigMap of the record, if there is one.
+async fn read_objects(
+    access: &Access,
+    resources: &Resources,
+) -> Result<(Cluster, Option<Value>), Error> {
+    let client = &access.client;
+    let (maps, nodes, leases) = (
+        objects::config_maps(),
+        Resource::builtin("Node"),
+        Resource::builtin("Lease"),
+    );
+    let (kubeadm, record, nodes, leases, tokens, has_resources) = tokio::try_join!(
+        client.get(maps.at(NAMESPACE, "kubeadm-config"), Shape::Lean),
+        client.get(maps.at(NAMESPACE, names::RECORD), Shape::Lean),
+        list(client, &nodes, "", ""),
+        list(client, &leases, "kube-node-lease", ""),
+        tokens::list(client),
+        resources.are_current(client),
+    )?;
+    let configuration = kubeadm.map(|map| first_document(text(&map, "/data/ClusterConfiguration")));
+    let is_in_use = record.is_none()
+        && !objects::pods(client, "metadata.namespace!=kube-system")
+            .await?
+            .is_empty();
+    let cluster = Cluster {
+        authority: access.admin.authority.clone(),
+        endpoint: endpoint(configuration.as_ref(), &access.admin.server),
+        configuration: configuration.unwrap_or_default(),
+        nodes: read_nodes(client, &nodes, &leases).await?,
+        has_resources,
+        has_tokens: !tokens.is_empty(),
+        is_in_use,
+        ..Cluster::default()
+    };
+    Ok((cluster, record))
+}
+
+fn endpoint(configuration: Option<&Value>, admins_server: &str) -> String {
+    match configuration.map_or("", |found| text(found, "/controlPlaneEndpoint")) {
+        endpoint if endpoint.contains(':') => endpoint.to_owned(),
+        // This has the port that kubeadm chose.
+        _ => admins_server.to_owned(),
+    }
+}
+
+async fn read_nodes(
+    client: &Client,
+    objects: &[Value],
+    leases: &[Value],
+) -> Result<BTreeMap<String, Node>, Error> {
+    let leases: BTreeMap<_, _> = leases
+        .iter()
+        .map(|lease| (text(lease, "/metadata/name"), lease))
+        .collect();
+    let mut nodes = BTreeMap::new();
+    for object in objects {
+        let name = text(object, "/metadata/name");
+        let mut node = node(object);
+        // A Node that has only just registered has no Lease yet.
+        let unleased = if node.is_ready {
+            DEFAULT_LEASE_SECONDS
+        } else {
+            0
+        };
+        node.lease_seconds = leases
+            .get(name)
+            .map_or(unleased, |lease| seconds_left(lease, client.server_time()));
+        node.is_drained = object["spec"]["unschedulable"] == true
+            && drain::pods_to_evict(client, name).await?.is_empty();
+        nodes.insert(name.to_owned(), node);
+    }
+    Ok(nodes)
+}
+
+fn node(object: &Value) -> Node {
+    let ready = items(object, "/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == "Ready");
+    let labels = object["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let labels: BTreeMap<_, _> = labels
+        .map(|(key, value)| (key.clone(), text(value, "").to_owned()))
+        .collect();
+    let annotation = |key: &str| object["metadata"]["annotations"][key].as_str();
+    let own_labels = annotation(names::OWN_LABELS)
+        .unwrap_or_default()
+        .split_terminator(',');
+    let is_key = |key: &&str| {
+        base64::Engine::decode(&base64::prelude::BASE64_STANDARD, key)
+            .is_ok_and(|bytes| bytes.len() == 32)
+    };
+    Node {
+        uid: text(object, "/metadata/uid").to_owned(),
+        address: objects::internal_address(object),
+        version: text(object, "/status/nodeInfo/kubeletVersion").to_owned(),
+        is_control_plane: labels.contains_key(names::CONTROL_PLANE_LABEL),
+        is_ready: ready.is_some_and(|condition| condition["status"] == "True"),
+        unreadiness: ready
+            .map_or("", |condition| text(condition, "/message"))
+            .to_owned(),
+        labels,
+        own_labels: own_labels.map(str::to_owned).collect(),
+        mesh_key: annotation("moorline.dev/mesh-public-key")
+            .filter(is_key)
+            .map(str::to_owned),
+        ..Node::default()
+    }
+}
+
+/// The server's own note of the last write is preferred, since the node's clock may be wrong.
+fn seconds_left(lease: &Value, now: Timestamp) -> i64 {
+    let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+    let written = items(lease, "/metadata/managedFields")
+        .iter()
+        .filter_map(|entry| time(&entry["time"]))
+        .max();
+    let duration = lease["spec"]["leaseDurationSeconds"]
+        .as_i64()
+        .unwrap_or(DEFAULT_LEASE_SECONDS);
+    let age = written
+        .or(time(&lease["spec"]["renewTime"]))
+        .map_or(0, |renewed| now.as_second() - renewed.as_second());
+    duration.saturating_sub(age).max(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_whose_clock_is_behind_does_not_look_dead() {
+        let lease = json!({
+            "metadata": {"managedFields": [{"time": "2030-01-01T12:00:00Z"}]},
+            "spec": {"leaseDurationSeconds": 40, "renewTime": "2030-01-01T11:00:00.000000Z"},
+        });
+        let left = |now: &str| seconds_left(&lease, now.parse().unwrap());
+        assert_eq!(left("2030-01-01T12:00:10Z"), 30);
+        assert_eq!(left("2030-01-01T12:00:41Z"), 0);
+    }
+}

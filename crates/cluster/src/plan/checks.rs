@@ -1,0 +1,344 @@
+//! Every reason not to start, found before anything is changed.
+
+use std::collections::BTreeMap;
+
+use super::{Build, Cause, Situation, refuse_if_any};
+use crate::Failure;
+use crate::facts::{Facts, Traces};
+use crate::record::{Member, Phase, Record};
+use crate::spec::{Host, Role, Spec};
+use crate::world::World;
+
+/// kubeadm dates certificates five minutes back; a clock further behind refuses them.
+const LARGEST_CLOCK_OFFSET: i64 = 120;
+const KUBELET_PORT: u16 = 10250;
+const ETCD_PORTS: [u16; 2] = [2379, crate::names::ETCD_PEER_PORT];
+
+impl Situation<'_> {
+    pub(super) fn check(&self) -> Result<(), Vec<Failure>> {
+        if self.record.name != self.spec.name {
+            let (found, wanted) = (&self.record.name, &self.spec.name);
+            let message =
+                format!("these hosts are in the cluster {found}, but the file is for {wanted}");
+            return Err(vec![Failure::new(message)]);
+        }
+        let mut failures: Vec<_> = self
+            .cluster_problems()
+            .into_iter()
+            .map(Failure::new)
+            .collect();
+        for host in &self.spec.hosts {
+            let member = self.record.members.get(&host.name);
+            let mut problems = self.conflicts(host, member);
+            match self.world.hosts.get(&host.name) {
+                Some(Ok(facts)) => problems.extend(self.host_problems(host, facts)),
+                // The rest of the work must not depend on every member being up.
+                _ if member.is_some_and(|member| member.phase == Phase::Joined) => {}
+                unknown => failures.push(unreachable(&host.name, unknown)),
+            }
+            failures.extend(
+                problems
+                    .into_iter()
+                    .map(|problem| Failure::on(&host.name, problem)),
+            );
+        }
+        failures.extend(shared_keys(self.spec, self.world, Some(self.record)));
+        for (host, cause) in self.departures() {
+            failures.extend(self.objection_to_departure(host, cause));
+        }
+        refuse_if_any(failures)
+    }
+
+    fn cluster_problems(&self) -> Vec<String> {
+        let (wanted, recorded) = (&self.spec.settings, &self.record.settings);
+        let configuration = &self.cluster.configuration;
+        if configuration.is_null() {
+            return vec![
+                "the cluster has no ConfigMap kubeadm-config, so kubeadm did not make it"
+                    .to_owned(),
+            ];
+        }
+        if !configuration["etcd"]["external"].is_null() {
+            return vec![
+                "the cluster has an external etcd, and only a stacked one is supported".to_owned(),
+            ];
+        }
+        let text = |pointer| {
+            configuration
+                .pointer(pointer)
+                .and_then(|value| value.as_str())
+        };
+        let mesh = |settings: &crate::spec::Settings| {
+            settings
+                .mesh_network
+                .map_or("off".to_owned(), |network| network.to_string())
+        };
+        let recorded_mesh = mesh(recorded);
+        let fixed = [
+            (
+                "kubernetesVersion",
+                wanted.kubernetes_version.clone(),
+                text("/kubernetesVersion"),
+            ),
+            (
+                "podNetwork",
+                wanted.pod_network.to_string(),
+                text("/networking/podSubnet"),
+            ),
+            (
+                "serviceNetwork",
+                wanted.service_network.to_string(),
+                text("/networking/serviceSubnet"),
+            ),
+            ("the mesh", mesh(wanted), Some(recorded_mesh.as_str())),
+        ];
+        let mut problems: Vec<_> = fixed
+            .into_iter()
+            .filter_map(|(key, wanted, found)| {
+                let found = found.filter(|found| *found != wanted)?;
+                Some(format!("{key} is {wanted} in the file but {found} in the cluster, and Moorline cannot change it"))
+            })
+            .collect();
+        if wanted.kubeadm != recorded.kubeadm {
+            problems.push(format!(
+                "kubeadm differs from the first apply, and Moorline cannot change it; the ConfigMap {}/{} holds what it was",
+                crate::names::NAMESPACE,
+                crate::names::RECORD
+            ));
+        }
+        if wanted.mesh_network.is_some() && text("/networking/podSubnet").is_none() {
+            problems.push(
+                "the cluster gives its nodes no pod subnets, which the mesh needs; set mesh: false"
+                    .to_owned(),
+            );
+        }
+        if text("/certificatesDir")
+            .is_some_and(|folder| folder.trim_end_matches('/') != "/etc/kubernetes/pki")
+        {
+            problems.push("the cluster's certificates are not in /etc/kubernetes/pki".to_owned());
+        }
+        problems.extend(
+            self.cluster
+                .etcd_error
+                .iter()
+                .map(|cause| format!("etcd cannot be asked for its members: {cause}")),
+        );
+        problems
+    }
+
+    /// Between the file and the record.
+    fn conflicts(&self, host: &Host, member: Option<&Member>) -> Vec<String> {
+        let mut problems = Vec::new();
+        if let Some(member) = member {
+            let advice = "remove it, and then list it anew";
+            if member.address != host.address {
+                problems.push(format!("its address was {}; {advice}", member.address));
+            }
+            if member.role != host.role {
+                problems.push(format!("its role is {}; {advice}", member.role));
+            }
+            if let (Some(old), Some(new)) = (member.mesh_address, host.mesh_address)
+                && old != new
+            {
+                problems.push(format!("its mesh address is {old}; {advice}"));
+            }
+            return problems;
+        }
+        let members = self
+            .record
+            .members
+            .iter()
+            .map(|(name, member)| (name, Some(member.address)));
+        let nodes = self
+            .cluster
+            .nodes
+            .iter()
+            .map(|(name, node)| (name, node.address));
+        if let Some((other, _)) = members.chain(nodes).find(|(name, address)| {
+            *address == Some(host.address) && **name != host.name && !self.spec.is_dead(name)
+        }) {
+            problems.push(format!("{other} still has its address; remove that first"));
+        }
+        let holder = host
+            .mesh_address
+            .and_then(|address| self.record.mesh_addresses().get(&address).copied());
+        if let Some(other) = holder.filter(|other| *other != host.name) {
+            problems.push(format!(
+                "its meshAddress was given to {other}; choose another"
+            ));
+        }
+        problems
+    }
+
+    fn host_problems(&self, host: &Host, facts: &Facts) -> Vec<String> {
+        let name = host.name.as_str();
+        if let Some(reason) = self.foreignness(name, facts) {
+            return vec![format!("{reason}; it is left as it is")];
+        }
+        let mut problems = fitness(self.spec, self.build, host, facts);
+        if self
+            .cause(name)
+            .is_some_and(|cause| cause != Cause::Removed)
+        {
+            return problems;
+        }
+        let node = self.cluster.nodes.get(name);
+        let is_known = node.is_some() || self.cluster.etcd_member(name).is_some();
+        let phase = self.record.phase(name);
+        if facts.traces == Traces::None && !is_known && phase != Some(Phase::Joined) {
+            problems.extend(fitness_to_join(self.spec, host, facts));
+            if host.role == Role::ControlPlane
+                && self.cluster.configuration["controlPlaneEndpoint"].is_null()
+            {
+                problems.push(
+                    "the cluster has no controlPlaneEndpoint, so no control plane can join"
+                        .to_owned(),
+                );
+            }
+            if host.role == Role::ControlPlane
+                && self.cluster.uses_local_balancer()
+                && self.spec.api_port == crate::names::BALANCER.port()
+            {
+                problems.push(format!(
+                    "apiBindPort cannot be {}, which the balancer takes",
+                    self.spec.api_port
+                ));
+            }
+        } else if facts.traces == Traces::None {
+            problems.push(format!(
+                "the cluster has a member of this name, but the host was wiped or is another; \
+                 apply once with {{name: {name}, dead: true}} in remove, and then list it again"
+            ));
+        } else if phase == Some(Phase::Joining) {
+            // It is awaited.
+        } else if node.is_none() {
+            problems.push(
+                "its Node is gone; restart its kubelet, which registers it again, or remove it"
+                    .to_owned(),
+            );
+        } else if facts.api.is_some() != (host.role == Role::ControlPlane) && phase.is_none() {
+            problems.push(format!("its role in the cluster is not {}", host.role));
+        }
+        problems
+    }
+}
+
+pub(super) fn unreachable(host: &str, seen: Option<&Result<Facts, String>>) -> Failure {
+    let cause = seen.and_then(|seen| seen.as_ref().err());
+    Failure::on(
+        host,
+        cause.map_or("its address is not known", String::as_str),
+    )
+}
+
+/// What any listed host needs.
+pub(super) fn fitness(spec: &Spec, build: &Build, host: &Host, facts: &Facts) -> Vec<String> {
+    let is_needed = |program: &&String| *program != "nft" || spec.settings.mesh_network.is_some();
+    let missing = facts.missing.iter().filter(is_needed);
+    let mut problems: Vec<_> = missing
+        .map(|program| format!("it has no {program}; install it"))
+        .collect();
+    if !facts.addresses.contains(&host.address) {
+        problems.push(format!(
+            "none of its interfaces has the address {}",
+            host.address
+        ));
+    }
+    let mesh_file = crate::names::MESH_FILE;
+    if spec.settings.mesh_network.is_some()
+        && facts.identity.is_none()
+        && facts.files.contains_key(mesh_file)
+    {
+        problems.push(format!(
+            "it has a mesh of its own in {mesh_file}; take that down, or set mesh: false"
+        ));
+    }
+    problems.extend(architecture_problem(build, facts));
+    problems
+}
+
+pub(super) fn architecture_problem(build: &Build, facts: &Facts) -> Option<String> {
+    (build.architecture != Some(&facts.architecture)).then(|| {
+        format!(
+            "it needs a Moorline built for Linux on {}; give one with --agent-binary",
+            facts.architecture
+        )
+    })
+}
+
+/// What kubeadm would stumble over.
+pub(super) fn fitness_to_join(spec: &Spec, host: &Host, facts: &Facts) -> Vec<String> {
+    let wanted = &spec.settings.kubernetes_version;
+    let minor = |version: &str| version.rsplit_once('.').map(|(minor, _)| minor.to_owned());
+    let mut problems: Vec<_> = facts
+        .versions
+        .iter()
+        .filter(|(_, found)| {
+            minor(found.split(['-', '+']).next().unwrap_or(found)) != minor(wanted)
+        })
+        .map(|(program, found)| format!("its {program} is {found}, which does not suit {wanted}"))
+        .collect();
+    if !facts.has_runtime {
+        problems.push(format!(
+            "{} is not a socket; start its container runtime, or set criSocket",
+            host.cri_socket
+        ));
+    }
+    let allows_swap = spec
+        .settings
+        .kubeadm
+        .get("KubeletConfiguration")
+        .is_some_and(|kubelet| kubelet["failSwapOn"] == false);
+    if facts.has_swap && !allows_swap {
+        problems.push(
+            "it has swap; turn that off, or set failSwapOn: false in a KubeletConfiguration"
+                .to_owned(),
+        );
+    }
+    if facts.clock_offset_seconds.abs() > LARGEST_CLOCK_OFFSET {
+        problems.push(format!(
+            "its clock differs from this machine's by {} s",
+            facts.clock_offset_seconds.abs()
+        ));
+    }
+    let mut ports = vec![KUBELET_PORT];
+    if host.role == Role::ControlPlane {
+        ports.push(spec.api_port);
+        ports.extend(ETCD_PORTS);
+    }
+    let taken = ports
+        .into_iter()
+        .filter(|port| facts.listening.contains(port));
+    problems.extend(taken.map(|port| format!("port {port} is taken")));
+    problems
+}
+
+/// Hosts cloned from one image can have one key.
+pub(super) fn shared_keys(spec: &Spec, world: &World, record: Option<&Record>) -> Vec<Failure> {
+    let mut holders = BTreeMap::new();
+    let mut failures = Vec::new();
+    for host in spec.hosts.iter().map(|host| host.name.as_str()) {
+        let Some(key) = world
+            .facts(host)
+            .and_then(|facts| facts.mesh_key.as_deref())
+        else {
+            continue;
+        };
+        let removed = record.and_then(|record| {
+            record
+                .removed
+                .iter()
+                .find(|(_, removed)| removed.mesh_keys.iter().any(|banned| banned == key))
+        });
+        let holder = holders
+            .insert(key, host)
+            .or(record.and_then(|record| record.holder_of_key(key)))
+            .or(removed.map(|(name, _)| name.as_str()));
+        if let Some(other) = holder.filter(|other| *other != host) {
+            let message =
+                format!("it has the mesh key of {other}; run `moorline mesh down` on the copy");
+            failures.push(Failure::on(host, message));
+        }
+    }
+    failures
+}

@@ -1,0 +1,168 @@
+//! Decides what to do next from the file and what was seen. Nothing here does I/O.
+//!
+//! A run asks again after each round of steps, so every step is confirmed by observation before
+//! the next, and a run that follows a killed one is like any other.
+
+mod arrival;
+mod checks;
+mod departure;
+mod forecast;
+mod founding;
+mod members;
+pub(crate) mod quorum;
+mod step;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use forecast::forecast;
+pub(crate) use step::{Awaited, Cause, Change, Part, Step};
+
+use crate::Failure;
+use crate::facts::Facts;
+use crate::record::Record;
+use crate::spec::Spec;
+use crate::world::{Cluster, World};
+
+/// The program that hosts are to run.
+#[derive(Clone, Debug)]
+pub(crate) struct Build {
+    pub digest: String,
+    /// As `uname -m` says it; `None` if it is not for Linux.
+    pub architecture: Option<&'static str>,
+}
+
+/// Steps that may run at the same time; none once all is done. Or every reason not to go on.
+pub(crate) type Round = Result<Vec<Step>, Vec<Failure>>;
+
+/// A cluster that has a record, and what is wanted of it.
+struct Situation<'a> {
+    spec: &'a Spec,
+    build: &'a Build,
+    world: &'a World,
+    cluster: &'a Cluster,
+    record: &'a Record,
+}
+
+pub(crate) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
+    let busy = world
+        .hosts
+        .keys()
+        .filter(|host| world.facts(host).is_some_and(|facts| facts.is_busy));
+    let waits: Vec<_> = busy
+        .map(|host| Step::Await {
+            host: host.clone(),
+            what: Awaited::Kubeadm,
+        })
+        .collect();
+    if !waits.is_empty() {
+        return Ok(waits);
+    }
+    let cluster = match &world.cluster {
+        Ok(cluster) if !founding::is_unfinished(spec, world, cluster) => cluster,
+        _ => return founding::next(spec, build, world),
+    };
+    let (record, change) = match &cluster.record {
+        Some(record) => (record.clone(), None),
+        None => {
+            let (record, change) = founding::first_record(spec, world, cluster);
+            (record, Some(change))
+        }
+    };
+    let situation = Situation {
+        spec,
+        build,
+        world,
+        cluster,
+        record: &record,
+    };
+    situation.check()?;
+    match change {
+        Some(change) => Ok(vec![record_step(situation.with_members()?, change)]),
+        None => situation.next(),
+    }
+}
+
+/// What the operator should know, though it stops nothing.
+pub(crate) fn notices(spec: &Spec, world: &World) -> Vec<String> {
+    let Ok(cluster) = &world.cluster else {
+        return Vec::new();
+    };
+    let record = cluster.record.as_ref();
+    let mut members: Vec<_> = record
+        .iter()
+        .flat_map(|record| record.members.keys())
+        .collect();
+    members.extend(cluster.nodes.keys());
+    members.sort();
+    members.dedup();
+    let unlisted = members
+        .iter()
+        .filter(|name| spec.host(name).is_none() && spec.removal(name).is_none())
+        .map(|name| format!("{name} is a member, but is in neither hosts nor remove; it stays"));
+    let unknown = spec
+        .remove
+        .iter()
+        .map(|removal| &removal.name)
+        .filter(|name| !members.contains(name) && cluster.etcd_member(name).is_none())
+        .filter(|name| record.is_none_or(|record| !record.has_removed(name)))
+        .map(|name| format!("{name} is in remove, but has never been a member"));
+    unlisted.chain(unknown).collect()
+}
+
+impl Situation<'_> {
+    /// The dead go first, since no control plane can join while one is missing. The living go
+    /// last, when their replacements are there.
+    fn next(&self) -> Round {
+        let stages: [fn(&Self) -> Round; 9] = [
+            |s| {
+                Ok(Vec::from_iter(
+                    s.cluster.has_tokens.then_some(Step::RevokeTokens),
+                ))
+            },
+            |s| s.take_out(&[Cause::Dead]),
+            |s| Ok(s.installations()),
+            |s| s.take_out(&[Cause::FailedJoin, Cause::Rejoin]),
+            Self::update_record,
+            |s| {
+                Ok(Vec::from_iter(
+                    (!s.cluster.has_resources).then_some(Step::ApplyResources),
+                ))
+            },
+            |s| Ok(s.configurations()),
+            Self::joins,
+            |s| s.take_out(&[Cause::Removed]),
+        ];
+        for stage in stages {
+            let steps = stage(self)?;
+            if !steps.is_empty() {
+                return Ok(steps);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// The facts of a host that was reached, and that is this cluster's or nobody's.
+    fn own_facts(&self, host: &str) -> Option<&Facts> {
+        let facts = self.world.facts(host)?;
+        self.foreignness(host, facts).is_none().then_some(facts)
+    }
+
+    fn foreignness(&self, host: &str, facts: &Facts) -> Option<String> {
+        facts.foreignness(&self.spec.name, &self.cluster.authority.digest, host)
+    }
+}
+
+fn record_step(record: Record, change: Change) -> Step {
+    Step::Record {
+        record: Box::new(record),
+        change,
+    }
+}
+
+fn refuse_if_any(failures: Vec<Failure>) -> Result<(), Vec<Failure>> {
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(failures)
+    }
+}

@@ -1,0 +1,184 @@
+//! The steps of a plan, and their descriptions.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddrV4;
+
+use crate::record::Record;
+use crate::setup::Setup;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Await {
+        host: String,
+        what: Awaited,
+    },
+    Install {
+        host: String,
+    },
+    Configure {
+        host: String,
+        setup: Setup,
+        /// The UID of its Node, if its agent needs a token.
+        token_for: Option<String>,
+        changes: Vec<String>,
+    },
+    Init {
+        host: String,
+        api: SocketAddrV4,
+    },
+    Record {
+        record: Box<Record>,
+        change: Change,
+    },
+    ApplyResources,
+    Label {
+        host: String,
+        labels: BTreeMap<String, String>,
+    },
+    /// A control plane has `api`.
+    Join {
+        host: String,
+        api: Option<SocketAddrV4>,
+    },
+    RevokeTokens,
+    Undo {
+        host: String,
+        cause: Cause,
+        part: Part,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    Kubeadm,
+    Membership,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    Found,
+    Adopt,
+    Members(Vec<String>),
+    Leaving(String, Cause),
+    Forget(String),
+}
+
+/// Why a host is taken out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cause {
+    Dead,
+    FailedInit,
+    FailedJoin,
+    /// It is listed, but its removal was begun, or was done while it was dead.
+    Rejoin,
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Drain,
+    EtcdMember { id: String },
+    Reset,
+    Node { uid: String },
+}
+
+impl Step {
+    pub(crate) fn host(&self) -> Option<&str> {
+        match self {
+            Self::Await { host, .. }
+            | Self::Install { host }
+            | Self::Configure { host, .. }
+            | Self::Init { host, .. }
+            | Self::Label { host, .. }
+            | Self::Join { host, .. }
+            | Self::Undo { host, .. }
+            | Self::Record {
+                change: Change::Leaving(host, _) | Change::Forget(host),
+                ..
+            } => Some(host),
+            Self::Record { .. } | Self::ApplyResources | Self::RevokeTokens => None,
+        }
+    }
+
+    /// What the operator must have agreed to before this is done.
+    pub(crate) fn consent(&self) -> Option<String> {
+        match self {
+            Self::Record {
+                change: Change::Adopt,
+                record,
+            } => Some(
+                match record.settings.mesh_network {
+                    Some(_) => {
+                        "take on the existing cluster, and move its pods' network to the mesh"
+                    }
+                    None => "take on the existing cluster",
+                }
+                .to_owned(),
+            ),
+            Self::Undo { host, cause, .. }
+            | Self::Record {
+                change: Change::Leaving(host, cause),
+                ..
+            } => match cause {
+                Cause::Dead => Some(format!("remove {host} as dead, without a drain")),
+                Cause::Rejoin => Some(format!("finish removing {host}, and join it afresh")),
+                Cause::Removed => Some(format!("remove {host}")),
+                Cause::FailedInit | Cause::FailedJoin => None,
+            },
+            _ => None,
+        }
+    }
+}
+
+impl Cause {
+    /// Whether the host loses its key and services too. After a failure it keeps them.
+    pub(crate) fn is_removal(self) -> bool {
+        !matches!(self, Self::FailedInit | Self::FailedJoin)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Await {
+                what: Awaited::Kubeadm,
+                ..
+            } => f.write_str("wait for what another run has started there"),
+            Self::Await {
+                what: Awaited::Membership,
+                ..
+            } => f.write_str("wait until the cluster shows it as a healthy member"),
+            Self::Install { .. } => f.write_str("install Moorline"),
+            Self::Configure { changes, .. } => write!(f, "set up {}", changes.join(", ")),
+            Self::Init { api, .. } => write!(f, "kubeadm init, advertising {api}"),
+            Self::Record { change, .. } => match change {
+                Change::Found => f.write_str("record the new cluster"),
+                Change::Adopt => f.write_str("take on the existing cluster"),
+                Change::Members(names) => write!(f, "record {}", names.join(", ")),
+                Change::Leaving(..) => f.write_str("record that it is leaving"),
+                Change::Forget(_) => f.write_str("record its removal, and ban its mesh key"),
+            },
+            Self::ApplyResources => f.write_str("apply the resource types and the agents' rights"),
+            Self::Label { .. } => f.write_str("set its labels"),
+            Self::Join { api: Some(api), .. } => {
+                write!(f, "kubeadm join as a control plane, advertising {api}")
+            }
+            Self::Join { api: None, .. } => f.write_str("kubeadm join as a worker"),
+            Self::RevokeTokens => f.write_str("delete the bootstrap tokens that are left"),
+            Self::Undo { cause, part, .. } => {
+                f.write_str(match part {
+                    Part::Drain => "cordon and drain",
+                    Part::EtcdMember { .. } => "remove its etcd member",
+                    Part::Reset => "kubeadm reset, and clean up",
+                    Part::Node { .. } => "delete its Node, which ends its agent's token",
+                })?;
+                f.write_str(match cause {
+                    Cause::FailedInit => " (after a failed init)",
+                    Cause::FailedJoin => " (after a failed join)",
+                    Cause::Dead | Cause::Rejoin | Cause::Removed => "",
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Runs `survey.sh` on a host, and reads its answer.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+
+use super::{Session, Target};
+use crate::facts::{Facts, TokenClaims, Traces};
+use crate::names::{self, MARK};
+use crate::{certificates, stored};
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+impl Session {
+    /// Without `has_mesh`, a mesh key on the host is its user's own, and is not looked at.
+    pub(crate) async fn survey(&self, target: &Target, has_mesh: bool) -> Result<Facts, String> {
+        let arguments = [
+            target.cri_socket.as_str(),
+            target.etcd_folder.as_deref().unwrap_or_default(),
+            if has_mesh { "mesh" } else { "" },
+        ];
+        let script = include_bytes!("survey.sh");
+        let text = self
+            .run(r#"exec sh -s -- "$@""#, &arguments, script, LIMIT)
+            .await?;
+        parse(&text, Timestamp::now())
+    }
+
+    /// The contents of files that hold secrets, for use in memory alone.
+    pub(crate) async fn read<const N: usize>(
+        &self,
+        paths: [&str; N],
+    ) -> Result<[Vec<u8>; N], String> {
+        let script =
+            r#"for path; do text=$(base64 <"$path") || exit; echo; echo @moorline $text; done"#;
+        let text = self.run(script, &paths, &[], LIMIT).await?;
+        let contents = text.lines().filter_map(|line| line.strip_prefix(MARK));
+        let contents: Vec<_> = contents
+            .filter_map(|text| BASE64_STANDARD.decode(text.replace(' ', "")).ok())
+            .collect();
+        contents
+            .try_into()
+            .map_err(|_| format!("one of {} is empty", paths.join(", ")))
+    }
+}
+
+fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
+    let mut facts = Facts::default();
+    for line in text.lines().filter_map(|line| line.strip_prefix(MARK)) {
+        let (key, value) = line.split_once(' ').unwrap_or((line, ""));
+        let decoded = || BASE64_STANDARD.decode(value).unwrap_or_default();
+        let file = || String::from_utf8_lossy(&decoded()).into_owned();
+        match key {
+            "busy" => facts.is_busy = true,
+            "architecture" => facts.architecture = value.to_owned(),
+            "time" => {
+                facts.clock_offset_seconds = value
+                    .parse()
+                    .map_or(0, |time: i64| time.saturating_sub(now.as_second()))
+            }
+            "missing" => drop(facts.missing.insert(value.to_owned())),
+            "runtime" => facts.has_runtime = true,
+            "swap" => facts.has_swap = true,
+            "address" => facts.addresses.extend(value.parse::<std::net::Ipv4Addr>()),
+            "port" => facts.listening.extend(u16::from_str_radix(value, 16)),
+            "traces" if value == "credentials" => facts.traces = Traces::Credentials,
+            "traces" => facts.traces = Traces::Node,
+            "version" => {
+                let version = value
+                    .split_once(' ')
+                    .filter(|(_, version)| !version.is_empty());
+                facts.versions.extend(
+                    version.map(|(program, version)| (program.to_owned(), version.to_owned())),
+                );
+            }
+            "authority" => facts.authority = Some(certificates::digest(&decoded())),
+            "kubelet" => {
+                let name = certificates::common_name(&decoded());
+                facts.node_name =
+                    name.and_then(|name| Some(name.strip_prefix("system:node:")?.to_owned()));
+            }
+            "certificates" => facts.expiry = certificates::first_expiry(&decoded()),
+            "api" => facts.api = value.trim_matches(['"', '\'', ' ']).parse().ok(),
+            "program" => {
+                facts.program = Some(value.rsplit('/').nth(1).unwrap_or_default().to_owned())
+            }
+            "key" if value.is_empty() => {
+                return Err(
+                    "its mesh key cannot be read; see what `moorline mesh key` says there"
+                        .to_owned(),
+                );
+            }
+            "key" => facts.mesh_key = Some(value.to_owned()),
+            "identity" => {
+                facts.identity = Some(
+                    stored::parse(&file())
+                        .map_err(|fault| format!("its {} {fault}", names::IDENTITY))?,
+                );
+            }
+            "attempt" => {
+                facts.attempt = Some(
+                    stored::parse(&file())
+                        .map_err(|fault| format!("its {} {fault}", names::ATTEMPT))?,
+                );
+            }
+            "token" => facts.token = TokenClaims::parse(value),
+            "file" => facts.files.extend(
+                value
+                    .split_once("  ")
+                    .map(|(digest, path)| (path.to_owned(), digest.to_owned())),
+            ),
+            "running" => drop(facts.running.insert(value.to_owned())),
+            "kubeguard" => drop(facts.kubeguard_peers.insert(value.to_owned())),
+            "end" => return Ok(facts),
+            _ => {}
+        }
+    }
+    Err("its description was cut short".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_an_answer_is_not_an_empty_host() {
+        let start = "Welcome\n@moorline architecture x86_64\n";
+        assert!(parse(start, Timestamp::UNIX_EPOCH).is_err());
+        let whole = format!("{start}@moorline port 192B\n@moorline end \n");
+        assert!(
+            parse(&whole, Timestamp::UNIX_EPOCH)
+                .unwrap()
+                .listening
+                .contains(&6443)
+        );
+    }
+}

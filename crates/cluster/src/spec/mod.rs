@@ -1,0 +1,144 @@
+//! The cluster file: what it says, once it has been found free of mistakes.
+
+mod fields;
+mod overrides;
+mod read;
+mod rules;
+pub(crate) mod syntax;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use ipnet::Ipv4Net;
+use moorline_manifest::{Problem, Source};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A cluster file without mistakes.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub(crate) name: String,
+    pub(crate) settings: Settings,
+    pub(crate) api_port: u16,
+    pub(crate) login: Login,
+    pub(crate) ssh_config: Option<PathBuf>,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) remove: Vec<Removal>,
+}
+
+/// What cannot change once the cluster exists.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Settings {
+    pub kubernetes_version: String,
+    pub pod_network: Ipv4Net,
+    pub service_network: Ipv4Net,
+    /// `None` where the cluster has a network of its own.
+    pub mesh_network: Option<Ipv4Net>,
+    /// By kind.
+    pub kubeadm: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Host {
+    pub name: String,
+    pub address: Ipv4Addr,
+    pub role: Role,
+    pub labels: BTreeMap<String, String>,
+    pub mesh_address: Option<Ipv4Addr>,
+    /// A path, without `unix://`.
+    pub cri_socket: String,
+    pub login: Login,
+    pub ssh_config: Option<PathBuf>,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+/// What is not given here is left to OpenSSH's own settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Login {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Removal {
+    pub name: String,
+    pub dead: bool,
+    pub line: usize,
+}
+
+pub(crate) const DEFAULT_CRI_SOCKET: &str = "/run/containerd/containerd.sock";
+
+impl Spec {
+    /// Reads a cluster file, or gives every mistake in it.
+    pub fn load(path: &Path) -> Result<Self, Vec<Problem>> {
+        let source = Source::named(&path.display().to_string());
+        let problem = |line, message| {
+            let source = source.at_line(line);
+            vec![Problem { source, message }]
+        };
+        let bytes = read::bounded(path)
+            .map_err(|error| problem(0, format!("the file cannot be read: {error}")))?;
+        let text = moorline_manifest::decode(&bytes)
+            .map_err(|error| problem(error.line, error.to_string()))?;
+        read::parse(&text, &source, path.parent().unwrap_or(Path::new("")))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    pub(crate) fn removal(&self, name: &str) -> Option<&Removal> {
+        self.remove.iter().find(|removal| removal.name == name)
+    }
+
+    pub(crate) fn is_dead(&self, name: &str) -> bool {
+        self.removal(name).is_some_and(|removal| removal.dead)
+    }
+
+    pub(crate) fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        let hosts = self.hosts.iter();
+        hosts.filter(|host| host.role == Role::ControlPlane)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn parse(text: &str) -> Result<Self, Vec<Problem>> {
+        read::parse(text, &Source::named("cluster.yaml"), Path::new(""))
+    }
+}
+
+impl Login {
+    pub(crate) fn or(&self, defaults: &Self) -> Self {
+        Self {
+            host: self.host.clone(),
+            user: self.user.clone().or_else(|| defaults.user.clone()),
+            port: self.port.or(defaults.port),
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ControlPlane => "control-plane",
+            Self::Worker => "worker",
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! Turns the text of a cluster file into a [`Spec`].
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use ipnet::Ipv4Net;
+use moorline_manifest::yaml::{self, Node, Value};
+use moorline_manifest::{Dialect, Problem, Source};
+
+use super::fields::{Mistakes, given};
+use super::{DEFAULT_CRI_SOCKET, Host, Login, Removal, Settings, Spec, overrides, rules, syntax};
+
+const LARGEST_FILE: u64 = 16 << 20;
+const API_VERSION: &str = "moorline.dev/v1alpha1";
+const DEFAULT_API_PORT: u16 = 6442;
+const DEFAULT_SERVICE_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
+const DEFAULT_MESH_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 243, 0, 0), 16);
+
+pub(super) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?
+        .take(LARGEST_FILE)
+        .read_to_end(&mut bytes)? as u64
+        == LARGEST_FILE
+    {
+        return Err(io::Error::other("it is larger than 16 MiB"));
+    }
+    Ok(bytes)
+}
+
+/// Paths in the file are relative to `folder`.
+pub(super) fn parse(text: &str, source: &Source, folder: &Path) -> Result<Spec, Vec<Problem>> {
+    let mut mistakes = Mistakes::default();
+    let spec = document(text, &mut mistakes).and_then(|root| spec(&root, folder, &mut mistakes));
+    mistakes.0.sort();
+    let problem = |(line, message)| Problem {
+        source: source.at_line(line),
+        message,
+    };
+    spec.filter(|_| mistakes.0.is_empty())
+        .ok_or_else(|| mistakes.0.into_iter().map(problem).collect())
+}
+
+fn document(text: &str, mistakes: &mut Mistakes) -> Option<Node> {
+    let documents = yaml::parse(text, Dialect::Kubectl)
+        .map_err(|error| mistakes.add(error.line, error.to_string()))
+        .ok()?;
+    let mut documents = documents
+        .into_iter()
+        .filter(|document| !matches!(document.root.value, Value::Null));
+    let Some(first) = documents.next() else {
+        mistakes.add(1, "the file is empty; it must hold one Cluster".to_owned());
+        return None;
+    };
+    if let Some(second) = documents.next() {
+        let message = "this is a second document; kubeadm's go in the list named kubeadm";
+        mistakes.add(second.root.line, message.to_owned());
+    }
+    for duplicate in &first.duplicates {
+        let message = format!(
+            "this key is on line {} too; keep one",
+            duplicate.earlier_line
+        );
+        mistakes.add(duplicate.line, message);
+    }
+    Some(first.root)
+}
+
+fn spec(root: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Spec> {
+    let required = [
+        "apiVersion",
+        "kind",
+        "name",
+        "kubernetesVersion",
+        "podNetwork",
+        "hosts",
+    ];
+    let optional = [
+        "serviceNetwork",
+        "meshNetwork",
+        "mesh",
+        "apiBindPort",
+        "ssh",
+        "remove",
+        "kubeadm",
+    ];
+    let root = mistakes.mapping(root, "a Cluster", &required, &optional)?;
+    for (key, wanted) in [("apiVersion", API_VERSION), ("kind", "Cluster")] {
+        mistakes.field(root, key, |text| {
+            (text == wanted).then_some(()).ok_or(wanted.to_owned())
+        });
+    }
+    let name = mistakes.field(root, "name", syntax::name);
+    let version = mistakes.field(root, "kubernetesVersion", syntax::version);
+    let pod_network = mistakes.field(root, "podNetwork", syntax::network);
+    let service_network = mistakes.field(root, "serviceNetwork", syntax::network);
+    let mesh_network = mistakes.field(root, "meshNetwork", syntax::network);
+    let has_mesh = mistakes.switch(root, "mesh").unwrap_or(true);
+    let api_port = mistakes.port(root, "apiBindPort");
+    let (login, ssh_config) = ssh(root, &["user", "port", "configFile"], folder, mistakes);
+    let kubeadm = overrides::read(mistakes.list(root, "kubeadm"), mistakes);
+    let listed = mistakes.list(root, "hosts");
+    let hosts: Vec<_> = listed
+        .iter()
+        .filter_map(|node| host(node, folder, mistakes))
+        .collect();
+    let remove = mistakes.list(root, "remove").iter();
+    let remove: Vec<_> = remove.filter_map(|node| removal(node, mistakes)).collect();
+    let is_whole = hosts.len() == listed.len();
+    rules::check_names(&hosts, &remove, mistakes);
+    let spec = Spec {
+        name: name?,
+        settings: Settings {
+            kubernetes_version: version?,
+            pod_network: pod_network?,
+            service_network: service_network.unwrap_or(DEFAULT_SERVICE_NETWORK),
+            mesh_network: has_mesh.then(|| mesh_network.unwrap_or(DEFAULT_MESH_NETWORK)),
+            kubeadm,
+        },
+        api_port: api_port.unwrap_or(DEFAULT_API_PORT),
+        login,
+        ssh_config,
+        hosts,
+        remove,
+    };
+    rules::check_networks(&spec, root, mistakes);
+    if let Some(hosts) = given(root, "hosts").filter(|_| is_whole)
+        && spec.control_planes().next().is_none()
+    {
+        let message = "at least one host must have the role control-plane";
+        mistakes.add(hosts.line, message.to_owned());
+    }
+    Some(spec)
+}
+
+fn host(node: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Host> {
+    let optional = ["labels", "meshAddress", "criSocket", "ssh"];
+    let node = mistakes.mapping(node, "a host", &["name", "address", "role"], &optional)?;
+    let name = mistakes.field(node, "name", syntax::name);
+    let address = mistakes.field(node, "address", syntax::address);
+    let role = mistakes.field(node, "role", syntax::role);
+    let cri_socket = mistakes.field(node, "criSocket", syntax::cri_socket);
+    let (login, ssh_config) = ssh(
+        node,
+        &["host", "user", "port", "configFile"],
+        folder,
+        mistakes,
+    );
+    Some(Host {
+        labels: labels(node, mistakes).unwrap_or_default(),
+        mesh_address: mistakes.field(node, "meshAddress", syntax::address),
+        name: name?,
+        address: address?,
+        role: role?,
+        cri_socket: cri_socket.unwrap_or_else(|| DEFAULT_CRI_SOCKET.to_owned()),
+        login,
+        ssh_config,
+        line: node.line,
+    })
+}
+
+fn labels(host: &Node, mistakes: &mut Mistakes) -> Option<BTreeMap<String, String>> {
+    let node = given(host, "labels")?;
+    let entries = node
+        .as_mapping()
+        .or_else(|| mistakes.wrong_type(node, "labels", "a mapping"))?;
+    let label = |(key, value): &(std::sync::Arc<str>, Node)| {
+        let key_node = Node {
+            line: value.line,
+            value: Value::String(key.clone()),
+        };
+        if &**key == crate::names::CONTROL_PLANE_LABEL {
+            mistakes.add(value.line, format!("{key} follows from role; take it out"));
+        }
+        let key = mistakes.text(&key_node, "this key", syntax::label_key);
+        key.zip(mistakes.text(value, "a label's value", syntax::label_value))
+    };
+    Some(entries.iter().filter_map(label).collect())
+}
+
+fn ssh(
+    parent: &Node,
+    keys: &[&str],
+    folder: &Path,
+    mistakes: &mut Mistakes,
+) -> (Login, Option<PathBuf>) {
+    let Some(node) = given(parent, "ssh").and_then(|node| mistakes.mapping(node, "ssh", &[], keys))
+    else {
+        return Default::default();
+    };
+    let login = Login {
+        host: mistakes.field(node, "host", syntax::ssh_word),
+        user: mistakes.field(node, "user", syntax::ssh_word),
+        port: mistakes.port(node, "port"),
+    };
+    let config = mistakes.field(node, "configFile", |text| {
+        let path = match text.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => folder.join(text),
+        };
+        // OpenSSH puts this path, unquoted, into the command that reaches a jump host.
+        let is_plain = text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "~/._-+@ ".contains(c));
+        match (is_plain, path.exists()) {
+            (false, _) => Err("a path without special characters".to_owned()),
+            (true, false) => Err("a file that exists, relative to this one".to_owned()),
+            (true, true) => Ok(path),
+        }
+    });
+    (login, config)
+}
+
+fn removal(node: &Node, mistakes: &mut Mistakes) -> Option<Removal> {
+    let (name, dead) = if node.as_mapping().is_some() {
+        mistakes.mapping(node, "a removal", &["name"], &["dead"]);
+        (
+            mistakes.field(node, "name", syntax::name),
+            mistakes.switch(node, "dead"),
+        )
+    } else {
+        (mistakes.text(node, "a name in remove", syntax::name), None)
+    };
+    Some(Removal {
+        name: name?,
+        dead: dead.unwrap_or(false),
+        line: node.line,
+    })
+}

@@ -1,0 +1,361 @@
+//! How each host stands: the table of `cluster status`, and the proof at the end of an apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use moorline_hostunit::{GROUP, Phase, REPORT_KIND, Report, VERSION};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Failure;
+use crate::facts::Facts;
+use crate::objects::{self, items, text};
+use crate::observe::{Fleet, HOSTS_AT_ONCE};
+use crate::spec::{Role, Spec};
+use crate::world::{Cluster, World};
+
+const MESH_CHECK_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// Why the cluster could not be asked.
+    pub problem: Option<String>,
+    pub hosts: Vec<HostStatus>,
+}
+
+/// A condition is `None` where it does not apply, or could not be looked at.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostStatus {
+    pub name: String,
+    pub role: Role,
+    /// Whether the file has it in `hosts`.
+    pub listed: bool,
+    pub version: Option<String>,
+    pub ssh: Option<Condition>,
+    pub ready: Option<Condition>,
+    pub etcd: Option<Condition>,
+    pub mesh: Option<Condition>,
+    pub units: Option<Condition>,
+    /// When the first of its certificates expires, in RFC 3339.
+    pub certificates_expire: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Condition {
+    pub ok: bool,
+    /// A word or two, for a table.
+    pub state: String,
+    pub problem: Option<String>,
+    #[serde(skip)]
+    remedy: Remedy,
+}
+
+/// What an apply does about a condition that is not met.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Remedy {
+    Wait,
+    /// Waiting would not help.
+    Fail,
+    /// It is not an apply's business.
+    Ignore,
+}
+
+impl Status {
+    pub(crate) async fn read(spec: &Spec, fleet: &Fleet<'_>, world: &World) -> Self {
+        let cluster = world.cluster.as_ref().ok();
+        let members = cluster
+            .and_then(|cluster| cluster.record.as_ref())
+            .map(|record| &record.members);
+        let mut others: BTreeSet<_> = cluster
+            .iter()
+            .flat_map(|cluster| cluster.nodes.keys())
+            .collect();
+        others.extend(members.iter().flat_map(|members| members.keys()));
+        others.retain(|name| spec.host(name).is_none());
+        let reports = read_reports(fleet, world).await;
+
+        let host = async |name: &String| {
+            let (listed, member) = (
+                spec.host(name),
+                members.and_then(|members| members.get(name)),
+            );
+            let node = cluster.and_then(|cluster| cluster.nodes.get(name));
+            let by_label = node
+                .filter(|node| node.is_control_plane)
+                .map_or(Role::Worker, |_| Role::ControlPlane);
+            let role = listed
+                .map(|host| host.role)
+                .or(member.map(|member| member.role))
+                .unwrap_or(by_label);
+            let has_mesh = spec.settings.mesh_network.is_some();
+            let mesh = match world.facts(name).filter(|_| has_mesh) {
+                Some(facts) => Some(mesh(name, facts, fleet, world).await),
+                None => None,
+            };
+            HostStatus {
+                name: name.clone(),
+                role,
+                listed: listed.is_some(),
+                version: node.map(|node| node.version.clone()),
+                ssh: world.hosts.get(name).map(|seen| match seen {
+                    Ok(_) => Condition::met("ok"),
+                    Err(cause) => Condition::unmet("unreachable", cause, Remedy::Fail),
+                }),
+                ready: cluster.map(|cluster| readiness(name, cluster, has_mesh)),
+                etcd: cluster
+                    .filter(|_| role == Role::ControlPlane)
+                    .map(|cluster| etcd(name, cluster)),
+                mesh,
+                units: cluster.map(|_| units(name, &reports, world.now)),
+                certificates_expire: world
+                    .facts(name)
+                    .and_then(|facts| facts.expiry)
+                    .map(|time| time.to_string()),
+            }
+        };
+        let names = spec.hosts.iter().map(|host| &host.name).chain(others);
+        Self {
+            problem: world
+                .cluster
+                .as_ref()
+                .err()
+                .map(|cause| format!("the cluster cannot be asked: {cause}")),
+            hosts: stream::iter(names)
+                .map(host)
+                .buffered(HOSTS_AT_ONCE)
+                .collect()
+                .await,
+        }
+    }
+
+    /// Every problem of a listed host, or of the cluster.
+    pub fn problems(&self) -> Vec<Failure> {
+        let listed = self.hosts.iter().filter(|host| host.listed);
+        let of_hosts = listed.flat_map(|host| {
+            host.unmet()
+                .map(|(problem, _)| Failure::on(&host.name, problem))
+        });
+        self.problem
+            .iter()
+            .map(Failure::new)
+            .chain(of_hosts)
+            .collect()
+    }
+
+    /// What keeps an apply from success: what may yet come right, and what will not.
+    pub(crate) fn shortfalls(&self) -> (Vec<Failure>, Vec<Failure>) {
+        let (mut awaited, mut lasting) = (
+            Vec::from_iter(self.problem.iter().map(Failure::new)),
+            Vec::new(),
+        );
+        for host in &self.hosts {
+            if let Some(cause) = host.ssh.as_ref().and_then(|ssh| ssh.problem.as_ref()) {
+                let message = format!(
+                    "{cause}; it may still trust removed hosts, so apply again when it is back"
+                );
+                lasting.push(Failure::on(&host.name, message));
+                continue;
+            }
+            for (problem, remedy) in host.unmet().filter(|_| host.listed) {
+                match remedy {
+                    Remedy::Wait => awaited.push(Failure::on(&host.name, problem)),
+                    Remedy::Fail => lasting.push(Failure::on(&host.name, problem)),
+                    Remedy::Ignore => {}
+                }
+            }
+        }
+        (awaited, lasting)
+    }
+}
+
+impl HostStatus {
+    fn unmet(&self) -> impl Iterator<Item = (&String, Remedy)> {
+        let conditions = [&self.ssh, &self.ready, &self.etcd, &self.mesh, &self.units];
+        conditions
+            .into_iter()
+            .flatten()
+            .filter_map(|condition| Some((condition.problem.as_ref()?, condition.remedy)))
+    }
+}
+
+impl Condition {
+    fn met(state: impl ToString) -> Self {
+        Self {
+            ok: true,
+            state: state.to_string(),
+            problem: None,
+            remedy: Remedy::Ignore,
+        }
+    }
+
+    fn unmet(state: impl ToString, problem: impl ToString, remedy: Remedy) -> Self {
+        Self {
+            ok: false,
+            problem: Some(problem.to_string()),
+            remedy,
+            ..Self::met(state)
+        }
+    }
+}
+
+fn readiness(name: &str, cluster: &Cluster, has_mesh: bool) -> Condition {
+    let Some(node) = cluster.nodes.get(name) else {
+        return Condition::unmet("no Node", "it has not joined", Remedy::Wait);
+    };
+    let lacks_network = !has_mesh
+        && cluster
+            .nodes
+            .values()
+            .all(|node| node.unreadiness.contains("NetworkReady=false"));
+    match (node.is_ready, lacks_network) {
+        (true, _) => Condition::met("yes"),
+        (false, true) => Condition::unmet(
+            "no",
+            "it is not Ready; with mesh: false, install a network plugin",
+            Remedy::Fail,
+        ),
+        (false, false) => Condition::unmet(
+            "no",
+            format!("it is not Ready: {}", node.unreadiness),
+            Remedy::Wait,
+        ),
+    }
+}
+
+fn etcd(name: &str, cluster: &Cluster) -> Condition {
+    let recorded = cluster
+        .record
+        .as_ref()
+        .and_then(|record| record.members.get(name)?.api);
+    let (state, problem) = match (&cluster.etcd_error, cluster.etcd_member(name)) {
+        (Some(cause), _) => ("unknown", format!("etcd cannot be asked: {cause}")),
+        (None, None) => ("no member", "it has no etcd member".to_owned()),
+        (None, Some(member)) if member.is_learner => {
+            ("learner", "its etcd is still a learner".to_owned())
+        }
+        (None, Some(member)) if !member.is_healthy => {
+            ("unhealthy", "its etcd is not healthy".to_owned())
+        }
+        _ if recorded.is_some_and(|api| !cluster.ready_api_servers.contains(&api)) => {
+            ("voter, no API", "its API server is not ready".to_owned())
+        }
+        _ => return Condition::met("voter"),
+    };
+    Condition::unmet(state, problem, Remedy::Wait)
+}
+
+/// What `moorline mesh check` says on the host.
+async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Condition {
+    if facts.program.is_none() || facts.identity.is_none() {
+        return Condition::unmet("not set up", "its mesh has not been set up", Remedy::Wait);
+    }
+    let check = async {
+        fleet
+            .session(name)?
+            .moorline(&["mesh", "check", "--output", "json"], MESH_CHECK_LIMIT)
+            .await
+    };
+    let output = match check.await {
+        Ok(output) => output,
+        Err(cause) => {
+            return Condition::unmet(
+                "unknown",
+                format!("its mesh cannot be checked: {cause}"),
+                Remedy::Wait,
+            );
+        }
+    };
+    let json = output
+        .stdout
+        .find('{')
+        .and_then(|start| serde_json::from_str(&output.stdout[start..]).ok());
+    let verdict: Value = json.unwrap_or_default();
+    let peers = items(&verdict, "/peers");
+    let failed: Vec<_> = peers.iter().filter(|peer| peer["ok"] != true).collect();
+    let state = format!("{}/{} peers", peers.len() - failed.len(), peers.len());
+    if output.succeeded && verdict["ok"] == true {
+        return Condition::met(state);
+    }
+    let problems = items(&verdict, "/problems");
+    let is_unreached = |peer: &&Value| {
+        world
+            .hosts
+            .get(text(peer, "/name"))
+            .is_some_and(Result::is_err)
+    };
+    let is_explained = problems.is_empty() && !failed.is_empty() && failed.iter().all(is_unreached);
+    let of_peers = failed
+        .iter()
+        .map(|peer| format!("{}: {}", text(peer, "/name"), text(peer, "/failure")));
+    let mut causes: Vec<_> = problems
+        .iter()
+        .map(|problem| text(problem, "").to_owned())
+        .chain(of_peers)
+        .collect();
+    if causes.is_empty() {
+        causes.push(output.stderr);
+    }
+    let remedy = if is_explained {
+        Remedy::Ignore
+    } else {
+        Remedy::Wait
+    };
+    Condition::unmet(
+        state,
+        format!("mesh check fails: {}", causes.join("; ")),
+        remedy,
+    )
+}
+
+async fn read_reports(fleet: &Fleet<'_>, world: &World) -> Result<BTreeMap<String, Value>, String> {
+    world.cluster.as_ref().map_err(String::clone)?;
+    let resource = objects::kind(&format!("{GROUP}/{VERSION}"), REPORT_KIND, false);
+    let reports = objects::list(&fleet.access()?.client, &resource, "", "")
+        .await
+        .map_err(|error| error.to_string())?;
+    Ok(reports
+        .into_iter()
+        .map(|report| (text(&report, "/metadata/name").to_owned(), report))
+        .collect())
+}
+
+/// A live report also proves that the agent's credentials work.
+fn units(
+    name: &str,
+    reports: &Result<BTreeMap<String, Value>, String>,
+    now: Timestamp,
+) -> Condition {
+    let report = match reports {
+        Ok(reports) => Report::new(reports.get(name)),
+        Err(cause) => {
+            return Condition::unmet(
+                "unknown",
+                format!("its agent's report cannot be read: {cause}"),
+                Remedy::Wait,
+            );
+        }
+    };
+    if let Err(cause) = report.valid_until(now) {
+        return Condition::unmet("no agent", cause, Remedy::Wait);
+    }
+    let (ready, unwell): (Vec<_>, Vec<_>) = report
+        .entries()
+        .partition(|(_, entry)| entry.phase == Phase::Ready);
+    let state = format!("{}/{}", ready.len(), ready.len() + unwell.len());
+    let names: Vec<_> = unwell
+        .iter()
+        .map(|(_, entry)| entry.unit.as_str())
+        .collect();
+    match names.is_empty() {
+        true => Condition::met(state),
+        false => Condition::unmet(
+            state,
+            format!("these units are not as declared: {}", names.join(", ")),
+            Remedy::Ignore,
+        ),
+    }
+}

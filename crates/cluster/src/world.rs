@@ -1,0 +1,121 @@
+//! Everything that a plan is made from, as it was seen at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::facts::Facts;
+use crate::record::Record;
+
+#[derive(Clone, Debug)]
+pub(crate) struct World {
+    /// The hosts of the file and of the record, except the dead. An error says why one is unknown.
+    pub hosts: BTreeMap<String, Result<Facts, String>>,
+    /// An error says why no API server could be asked. It does not say that there is none.
+    pub cluster: Result<Cluster, String>,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cluster {
+    pub authority: Authority,
+    /// Where its nodes look for the API server, as `host:port`.
+    pub endpoint: String,
+    /// kubeadm's ClusterConfiguration; null before `init` has stored it.
+    pub configuration: Value,
+    pub record: Option<Record>,
+    pub record_version: Option<String>,
+    pub nodes: BTreeMap<String, Node>,
+    pub etcd: Vec<EtcdMember>,
+    /// Why `etcd` is unknown, if it is.
+    pub etcd_error: Option<String>,
+    pub ready_api_servers: BTreeSet<SocketAddrV4>,
+    pub has_resources: bool,
+    /// Whether a bootstrap token of ours is left.
+    pub has_tokens: bool,
+    /// Whether it has pods of its users. Asked only before it has a record.
+    pub is_in_use: bool,
+}
+
+/// A cluster is known by its CA, since two can have one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Authority {
+    pub pem: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub uid: String,
+    pub address: Option<Ipv4Addr>,
+    pub version: String,
+    pub is_control_plane: bool,
+    pub is_ready: bool,
+    /// The kubelet's or the node controller's words for why it is not.
+    pub unreadiness: String,
+    /// For how many more seconds its Lease is fresh; 0 once it is stale.
+    pub lease_seconds: i64,
+    /// Cordoned, with no pod left to evict.
+    pub is_drained: bool,
+    pub labels: BTreeMap<String, String>,
+    /// The keys of the labels that came from the cluster file.
+    pub own_labels: BTreeSet<String>,
+    pub mesh_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct EtcdMember {
+    pub id: String,
+    /// Empty until it has started.
+    pub name: String,
+    pub address: Option<Ipv4Addr>,
+    pub is_learner: bool,
+    pub is_healthy: bool,
+}
+
+impl World {
+    pub(crate) fn facts(&self, host: &str) -> Option<&Facts> {
+        self.hosts.get(host)?.as_ref().ok()
+    }
+}
+
+impl Cluster {
+    /// The etcd member of a host. One that never started has only its address to go by.
+    pub(crate) fn etcd_member(&self, host: &str) -> Option<&EtcdMember> {
+        let member = self
+            .record
+            .as_ref()
+            .and_then(|record| record.members.get(host));
+        let address = member.and_then(|member| member.api).map(|api| *api.ip());
+        let by_name = self.etcd.iter().find(|member| member.name == host);
+        by_name.or_else(|| {
+            let is_anothers = |member: &&EtcdMember| self.nodes.contains_key(&member.name);
+            let mut unclaimed = self.etcd.iter().filter(|member| !is_anothers(member));
+            unclaimed.find(|member| address.is_some() && member.address == address)
+        })
+    }
+
+    pub(crate) fn etcd_folder(&self) -> String {
+        crate::kubeadm::etcd_folder(&self.configuration)
+    }
+
+    pub(crate) fn uses_local_balancer(&self) -> bool {
+        ["127.0.0.1:6443", "localhost:6443"].contains(&self.endpoint.as_str())
+    }
+}
+
+impl EtcdMember {
+    pub(crate) fn is_healthy_voter(&self) -> bool {
+        self.is_healthy && !self.is_learner
+    }
+
+    pub(crate) fn label(&self) -> String {
+        match (self.name.as_str(), self.address) {
+            ("", Some(address)) => format!("at {address}, which never started"),
+            ("", None) => format!("{}, which never started", self.id),
+            (name, _) => name.to_owned(),
+        }
+    }
+}

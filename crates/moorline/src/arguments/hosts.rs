@@ -1,0 +1,85 @@
+//! The arguments of `cluster`. Doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::Format;
+use super::flags::duration;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Hosts {
+    /// Show the steps that apply would take, and change nothing
+    #[command(after_help = "Example:\n  moorline cluster plan -f cluster.yaml")]
+    Plan {
+        #[command(flatten)]
+        file: ClusterFile,
+        #[command(flatten)]
+        binary: AgentBinary,
+        /// The form of the plan on stdout
+        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+    },
+    /// Found the cluster or take it on, join the listed hosts, and remove those in `remove`
+    #[command(after_help = "Example:
+  moorline cluster apply -f cluster.yaml
+  moorline cluster apply -f cluster.yaml --yes --agent-binary ./moorline-aarch64")]
+    Apply {
+        #[command(flatten)]
+        file: ClusterFile,
+        #[command(flatten)]
+        binary: AgentBinary,
+        /// Do not ask before removing a node or taking on an existing cluster
+        #[arg(long)]
+        yes: Option<bool>,
+        /// How long a node's pods may take to leave it
+        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+        drain_timeout: Duration,
+        /// How long each wait may last: for another run, a joined host, or the final checks
+        #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+        timeout: Duration,
+    },
+    /// Show each host's Node, etcd member, mesh, units and certificates
+    #[command(after_help = "Example:\n  moorline cluster status -f cluster.yaml --output json")]
+    Status {
+        #[command(flatten)]
+        file: ClusterFile,
+        /// The form of the status on stdout
+        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+    },
+    /// Print an administrator's kubeconfig
+    #[command(after_help = "Example:
+  (umask 077; moorline cluster kubeconfig -f cluster.yaml > lab.kubeconfig)")]
+    Kubeconfig {
+        #[command(flatten)]
+        file: ClusterFile,
+    },
+    /// On a host: the service that leads 127.0.0.1:6443 to an API server
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, after_help = "Example:\n  moorline cluster balancer")]
+    Balancer,
+    /// On a host: replace the agent's token with a new one
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, after_help = "Example:\n  moorline cluster renew")]
+    Renew,
+    /// On a host: do one step for `cluster apply`, which writes it to stdin
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, after_help = "Example:\n  moorline cluster node")]
+    Node,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ClusterFile {
+    /// The cluster file
+    #[arg(long, short, value_name = "FILE")]
+    pub filename: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AgentBinary {
+    /// The Moorline of this version that hosts are given [default: this one]
+    #[arg(long, value_name = "FILE")]
+    pub agent_binary: Option<PathBuf>,
+}

@@ -1,0 +1,146 @@
+//! A cluster that was made by hand and has a network of its own.
+
+use moorline_testbed::hosts::{Host, kubeadm_by_hand};
+use moorline_testbed::{APP_IMAGE, tiers};
+use serde_json::json;
+
+use super::lab::{KUBECTL, Lab, assert_is_reset, entry, eventually, kubectl};
+use crate::support::Launch;
+
+const KUBEGUARD: &str =
+    "[Service]\nExecStart=/usr/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
+
+#[test]
+fn a_cluster_is_taken_on_without_rejoining_and_its_worker_removed() {
+    let Some(lan) = tiers::kubeadm_hosts() else {
+        return;
+    };
+    let [cp1, w1, w2] = ["cp1", "w1", "w2"].map(|name| lan.node(name));
+    kubeadm_by_hand(&[&cp1], &[&w1]);
+    for peer in ["w1", "w10"] {
+        cp1.write(
+            &format!("/etc/systemd/system/kubeguard-peer-{peer}.service"),
+            KUBEGUARD,
+        );
+        cp1.run(&format!("systemctl enable --now kubeguard-peer-{peer}"));
+    }
+    let mut lab = Lab::new(&lan);
+    (lab.file["mesh"], lab.file["kubeadm"]) = (
+        json!(false),
+        json!([{"kind": "KubeletConfiguration", "failSwapOn": false}]),
+    );
+
+    // To Moorline, any other certificate is the CA of another cluster.
+    w2.write(
+        "/etc/kubernetes/pki/ca.crt",
+        cp1.run("cat /etc/kubernetes/pki/etcd/ca.crt"),
+    );
+    lab.declare(&[entry(&cp1), entry(&w1), entry(&w2)], json!([]));
+    lab.cluster("apply --yes")
+        .run()
+        .exits(1)
+        .says(&["w2: it belongs to another cluster"])
+        .omits(&["install"]);
+    w2.run("rm /etc/kubernetes/pki/ca.crt");
+
+    let identities = || {
+        kubectl(
+            &cp1,
+            "get nodes cp1 w1 -o jsonpath='{.items[*].metadata.uid}'",
+        ) + &w1.run("pgrep -x kubelet")
+    };
+    let before = identities();
+    lab.declare(&[entry(&cp1), entry(&w1)], json!([]));
+    lab.cluster("apply")
+        .run()
+        .exits(1)
+        .says(&["would take on the existing cluster"]);
+    lab.apply().omits(&["kubeadm"]);
+    assert_eq!(identities(), before);
+    assert_eq!(
+        w1.run("ls /etc/cni/net.d; systemctl is-active moorline-agent"),
+        "10-own.conflist\nactive\n"
+    );
+    refuse_changes(&mut lab, &cp1);
+
+    w2.write(
+        "/etc/cni/net.d/10-own.conflist",
+        w1.run("sed s/244.1/244.2/ /etc/cni/net.d/*"),
+    );
+    w2.run("sysctl net.ipv4.ip_forward=1");
+    lab.declare(&[entry(&cp1), entry(&w2)], json!([]));
+    lab.apply().says(&[
+        "w1 is a member, but is in neither hosts nor remove",
+        "kubeadm join as a worker",
+    ]);
+    assert_eq!(identities(), before);
+
+    lab.declare(&[entry(&cp1), entry(&w2)], json!(["w1", "w99"]));
+    block_the_drain(&lab, &cp1);
+    assert_eq!(identities(), before);
+    let token = w1.run("cat /var/lib/moorline/cluster/token");
+    let with_token = format!(
+        "curl -sk -o /dev/null -w '%{{http_code}}' -H 'Authorization: Bearer {token}' https://127.0.0.1:6443/api/v1/nodes"
+    );
+    assert_eq!(cp1.run(&with_token), "200");
+    lab.apply().says(&[
+        "w99 is in remove, but has never been a member",
+        "kubeadm reset",
+    ]);
+    assert_is_reset(&w1);
+    eventually(&cp1, &format!("{with_token} | grep 401"));
+    assert_eq!(
+        cp1.run("ls /etc/systemd/system | grep kubeguard; pgrep -cx sleep"),
+        "kubeguard-peer-w10.service\n1\n"
+    );
+}
+
+fn refuse_changes(lab: &mut Lab<'_>, control_plane: &Host) {
+    let file = lab.file.clone();
+    (lab.file["kubernetesVersion"], lab.file["kubeadm"]) = (json!("v1.34.4"), json!([]));
+    lab.declare(&[entry(control_plane)], json!([]));
+    lab.cluster("apply --yes").run().exits(1).says(&[
+        "kubernetesVersion is v1.34.4 in the file but v1.34.3",
+        "kubeadm differs",
+    ]);
+    lab.file["name"] = json!("other");
+    lab.declare(&[entry(control_plane)], json!([]));
+    lab.cluster("apply --yes")
+        .run()
+        .exits(1)
+        .says(&["in the cluster lab, but the file is for other"]);
+    lab.file = file;
+}
+
+fn block_the_drain(lab: &Lab<'_>, control_plane: &Host) {
+    let on_worker = json!({"spec": {"nodeName": "w1"}});
+    control_plane.run(&format!(
+        "{KUBECTL} run loner --image {APP_IMAGE} --overrides '{on_worker}'"
+    ));
+    lab.cluster("apply --yes")
+        .run()
+        .exits(1)
+        .says(&["w1: cordon and drain", "default/loner has no controller"]);
+    control_plane.run(&format!(
+        "{KUBECTL} delete pod loner
+         {KUBECTL} cordon w2
+         {KUBECTL} create deployment vital --image {APP_IMAGE}
+         {KUBECTL} create poddisruptionbudget vital --selector app=vital --min-available 1"
+    ));
+    kubectl(
+        control_plane,
+        "wait poddisruptionbudget/vital --for jsonpath='{.status.currentHealthy}'=1",
+    );
+    let run = lab.cluster("apply --yes --drain-timeout 1s").run();
+    run.exits(1)
+        .says(&[
+            "w1: cordon and drain",
+            "default/vital-",
+            "disruption budget vital",
+        ])
+        .omits(&["reset"]);
+    kubectl(
+        control_plane,
+        "delete poddisruptionbudget vital --ignore-not-found",
+    );
+}

@@ -1,0 +1,61 @@
+//! A cluster made with kubeadm's own commands: one to take on, and one to compare with.
+
+use serde_json::{Value, json};
+
+use super::{Host, KUBERNETES_VERSION, KubeadmLan};
+use crate::wait::wait_for;
+
+const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+
+/// Runs `kubeadm init` on the first control plane, joins the other hosts one after the other, and
+/// waits until all are Ready. The first is the cluster's endpoint. Pods reach only their own node.
+#[track_caller]
+pub fn kubeadm_by_hand(control_planes: &[&Host], workers: &[&Host]) {
+    let hosts = [control_planes, workers].concat();
+    for (number, host) in hosts.iter().enumerate() {
+        let network = json!({"cniVersion": "1.0.0", "name": "own", "plugins": [{
+            "type": "bridge", "bridge": "cni0", "isGateway": true,
+            "ipam": {"type": "host-local", "ranges": [[{"subnet": format!("10.244.{number}.0/24")}]]},
+        }]});
+        host.write("/etc/cni/net.d/10-own.conflist", network.to_string());
+        host.run("sysctl net.ipv4.ip_forward=1; systemctl enable kubelet");
+    }
+    let Some((first, others)) = hosts.split_first() else {
+        return;
+    };
+    first.write("/run/kubeadm.yaml", configuration(first));
+    let key = first.run("kubeadm certs certificate-key");
+    first.write(
+        "/run/init.yaml",
+        json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "InitConfiguration", "certificateKey": key.trim()}).to_string(),
+    );
+    first.run("cat /run/init.yaml >>/run/kubeadm.yaml; kubeadm init --config /run/kubeadm.yaml --upload-certs");
+    let join = first.run("kubeadm token create --print-join-command");
+    for (number, host) in others.iter().enumerate() {
+        if number + 1 < control_planes.len() {
+            host.run(&format!(
+                "{} --control-plane --certificate-key {key}",
+                join.trim()
+            ));
+        } else {
+            host.run(&join);
+        }
+    }
+    let wait = format!("{KUBECTL} wait --for=condition=Ready nodes --all");
+    wait_for("Ready nodes", || {
+        first.output(&wait).status.success().then_some(())
+    });
+}
+
+fn configuration(first: &Host) -> String {
+    let [mut cluster, mut kubelet, mut proxy] = KubeadmLan::kubeadm_settings();
+    cluster["apiVersion"] = json!("kubeadm.k8s.io/v1beta4");
+    cluster["kubernetesVersion"] = json!(KUBERNETES_VERSION);
+    cluster["controlPlaneEndpoint"] = json!(format!("{}:6443", first.address()));
+    cluster["networking"] = json!({"podSubnet": "10.244.0.0/16"});
+    kubelet["apiVersion"] = json!("kubelet.config.k8s.io/v1beta1");
+    proxy["apiVersion"] = json!("kubeproxy.config.k8s.io/v1alpha1");
+    [cluster, kubelet, proxy]
+        .map(|document: Value| format!("{document}\n---\n"))
+        .concat()
+}

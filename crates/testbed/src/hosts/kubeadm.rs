@@ -1,0 +1,135 @@
+//! Hosts that have containerd, a kubelet and kubeadm, and a registry for them to pull from.
+//!
+//! The official images cannot be had, and copies of the programs would cost each host 400 MB. So
+//! every image is nearly empty, and every container is given the host's programs.
+
+use std::ops::Deref;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
+
+use super::{Host, Lan};
+use crate::machine::within;
+use crate::programs;
+use crate::real::{kubelet_settings, packages, registry};
+use crate::wait::must;
+
+pub const KUBERNETES_VERSION: &str = "v1.34.3";
+const PROGRAMS: &str = "/opt/kubernetes";
+const BASE_SPEC: &str = "/etc/containerd/base.json";
+const RUNTIME: &str = r#"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = "/etc/containerd/base.json"
+"#;
+const KUBELET: &str = "[Unit]
+After=containerd.service
+ConditionPathExists=/var/lib/kubelet/config.yaml
+StartLimitIntervalSec=0
+
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStart=/usr/local/bin/kubelet --config=/var/lib/kubelet/config.yaml \\
+  --kubeconfig=/etc/kubernetes/kubelet.conf \\
+  --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=multi-user.target
+";
+
+/// Dereferences to [`Lan`].
+pub struct KubeadmLan {
+    lan: Lan,
+    _registry: Runtime,
+}
+
+impl KubeadmLan {
+    pub fn create() -> Result<Self> {
+        let lan = Lan::create()?;
+        let program = packages::image_program()?;
+        let registry = within(&[lan.0.network.namespace().to_owned()], || {
+            let mut builder = Builder::new_multi_thread();
+            let runtime = builder.worker_threads(1).enable_all().build()?;
+            runtime.block_on(registry::start(program))?;
+            Ok(runtime)
+        })?;
+        Ok(Self {
+            lan,
+            _registry: registry,
+        })
+    }
+
+    /// Boots a host on which containerd runs and kubeadm never has.
+    #[track_caller]
+    pub fn node(&self, name: &str) -> Host {
+        must(self.start(name))
+    }
+
+    /// The kubeadm documents that such hosts need, without `apiVersion`.
+    pub fn kubeadm_settings() -> [Value; 3] {
+        let arguments = |pairs: &[(&str, &str)]| -> Value {
+            let argument = |(name, value): &(&str, &str)| json!({"name": name, "value": value});
+            pairs.iter().map(argument).collect()
+        };
+        [
+            json!({
+                "kind": "ClusterConfiguration",
+                "imageRepository": "registry.test",
+                // The version in the tag decides which flags kubeadm gives to etcd.
+                "etcd": {"local": {
+                    "imageTag": "3.5.16-0",
+                    // A loaded machine must not look like a lost leader.
+                    "extraArgs": arguments(&[("election-timeout", "3000"), ("heartbeat-interval", "300")]),
+                }},
+                "dns": {"disabled": true},
+                // RSA keys take seconds of a small machine's time.
+                "encryptionAlgorithm": "ECDSA-P256",
+            }),
+            kubelet_settings(),
+            json!({
+                "kind": "KubeProxyConfiguration",
+                "mode": "nftables",
+                "oomScoreAdj": 0,
+                // The table's size is a setting of the kernel that we share.
+                "conntrack": {"maxPerCore": 0},
+            }),
+        ]
+    }
+
+    fn start(&self, name: &str) -> Result<Host> {
+        let mut blueprint = self.lan.blueprint();
+        blueprint.shares = vec![(programs::kubernetes()?, PROGRAMS.into())];
+        blueprint.scratch = vec!["/var/lib/containerd".into(), "/var/lib/kubelet".into()];
+        let host = Host::start(&self.lan, name, blueprint)?;
+
+        let mut spec: Value = serde_json::from_str(&host.run("ctr oci spec"))?;
+        let mounts = spec["mounts"].as_array_mut().context("no mounts")?;
+        mounts.extend(["/usr", PROGRAMS].map(|path| {
+            json!({"destination": path, "source": path, "type": "bind", "options": ["bind", "ro"]})
+        }));
+        spec["process"]["rlimits"] = json!([]);
+        host.write(BASE_SPEC, spec.to_string());
+        let containerd = include_str!("../real/containerd.toml").replace("/opt/runtime", "");
+        host.write("/etc/containerd/config.toml", containerd + RUNTIME);
+        let (path, content) = registry::containerd_host();
+        host.write(path, content);
+        host.write("/etc/systemd/system/kubelet.service", KUBELET);
+        host.run(&format!(
+            "ln -s {PROGRAMS}/kube* /usr/local/bin
+             mkdir -p /usr/lib/modules
+             systemctl enable --now containerd"
+        ));
+        Ok(host)
+    }
+}
+
+impl Deref for KubeadmLan {
+    type Target = Lan;
+
+    fn deref(&self) -> &Lan {
+        &self.lan
+    }
+}
