@@ -10,6 +10,7 @@ pub mod yaml;
 mod encoding;
 mod export;
 mod field_path;
+mod helm;
 mod input;
 mod json;
 mod listing;

@@ -154,6 +154,14 @@ impl Loader {
             fields.insert("apiVersion".to_owned(), api_version.into());
             fields.insert("kind".to_owned(), kind.into());
         }
+        if self.dialect == Dialect::Kubectl
+            && let Some(command) = crate::helm::other_command(&body)
+        {
+            return self.warn(
+                &source,
+                format!("this hook is for `{command}`, and is left out; to deploy it, remove its helm.sh/hook annotation"),
+            );
+        }
         export::strip_server_fields(&mut body);
         self.loaded.documents.push(Document { body, source });
     }

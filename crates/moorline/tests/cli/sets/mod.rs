@@ -5,6 +5,7 @@ mod bad_input;
 mod drift;
 mod edits;
 mod fixtures;
+mod generated;
 mod handover;
 mod input;
 mod one_offs;
