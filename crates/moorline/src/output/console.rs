@@ -209,7 +209,7 @@ impl Screen {
     }
 }
 
-fn size() -> Size {
+pub(super) fn size() -> Size {
     let (columns, rows) = terminal_size::terminal_size_of(io::stderr())
         .map_or((80, 24), |(width, height)| (width.0, height.0));
     Size {

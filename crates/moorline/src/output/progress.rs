@@ -28,6 +28,8 @@ pub(super) struct Progress {
     /// Pods whose log lines need their container's name.
     several_containers: BTreeSet<ObjectId>,
     last_retry_notice: Option<Duration>,
+    /// When the live table last stood in for the heartbeat.
+    table_was_busy: Duration,
 }
 
 struct Entry {
@@ -46,6 +48,7 @@ impl Progress {
             announced: BTreeSet::new(),
             several_containers: BTreeSet::new(),
             last_retry_notice: None,
+            table_was_busy: Duration::ZERO,
         }
     }
 
@@ -222,7 +225,13 @@ impl Printer for Progress {
     fn event(&mut self, event: Event, now: Duration) -> Vec<Line> {
         let entries = self.entries(&event, now);
         self.board.record(&event);
-        self.lines(entries, now)
+        let lines = self.lines(entries, now);
+        // A pod's own lines stay whole, to be copied.
+        if !self.is_live() || matches!(event, Event::Log { .. }) {
+            return lines;
+        }
+        let fitted = |line: Line| line.wrap(super::console::size().columns.saturating_sub(1));
+        lines.into_iter().flat_map(fitted).collect()
     }
 
     fn heartbeat(&mut self, quiet: Duration, now: Duration) -> Vec<Line> {
@@ -235,8 +244,12 @@ impl Printer for Progress {
             detail => format!("{id} ({})", clip(detail, 120)),
         });
         let text = match unsettled.len() {
+            0 if now < self.table_was_busy + HEARTBEAT => return Vec::new(),
             0 => self.activity.clone(),
-            _ if self.is_live() => return Vec::new(),
+            _ if self.is_live() => {
+                self.table_was_busy = now;
+                return Vec::new();
+            }
             _ => format!("for {}", words::list(awaited, 3)),
         };
         self.lines(vec![Entry::info(Tone::Plain, "waiting", text)], now)

@@ -91,6 +91,11 @@ fn the_live_table_fits_the_screen_with_200_objects_and_puts_trouble_first() {
         "{screen}"
     );
     assert!(terminal.has_colour());
+    // The lines above the table are broken between words, and not by the terminal.
+    assert!(
+        screen.contains("problem ") && screen.lines().all(|line| line.chars().count() <= 80),
+        "{screen}"
+    );
 
     terminal.tmux("send-keys C-c");
     let screen = terminal.wait_for("exit 130");
