@@ -128,6 +128,18 @@ mod tests {
     }
 
     #[test]
+    fn a_host_unit_of_the_first_version_is_read_whole() {
+        let object: Value = serde_json::from_str(include_str!("host-unit-v1alpha1.json")).unwrap();
+        let (spec, status) = (Spec::of(&object).unwrap(), Status::of(&object));
+        assert!(status.admits(&spec.revision(), "alpha"));
+        for (part, read) in [("spec", json!(spec)), ("status", json!(status))] {
+            for (field, value) in object[part].as_object().unwrap() {
+                assert_eq!(read[field], *value, "{part}.{field}");
+            }
+        }
+    }
+
+    #[test]
     fn all_keys_must_match_with_any_value() {
         let spec =
             json!({"unit": "", "text": "", "nodeSelector": {"zone": ["a", "b"], "disk": ["ssd"]}});

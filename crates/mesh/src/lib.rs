@@ -25,6 +25,8 @@ mod probe;
 mod report;
 mod roster;
 mod rotation;
+#[cfg(test)]
+mod samples;
 mod status;
 mod store;
 mod teardown;
