@@ -5,6 +5,8 @@ mod commands;
 mod environment;
 mod output;
 mod signals;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod static_link;
 
 use std::env;
 use std::process::ExitCode;
@@ -12,6 +14,8 @@ use std::process::ExitCode;
 use arguments::{Profile, Usage};
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    static_link::confine_name_lookups();
     let argv: Vec<_> = env::args_os().collect();
     let parsed = Profile::choose(&argv, env::var_os("MOORLINE_PROFILE").as_deref())
         .map_err(Usage::bare)

@@ -28,9 +28,28 @@ pub(crate) fn command() -> Command {
 
 /// Builds the binaries of these packages in a cargo profile, and gives their paths.
 pub(crate) fn build<const N: usize>(packages: [&str; N], profile: &str) -> Result<[PathBuf; N]> {
-    let output = command()
+    let mut build = command();
+    build
         .args(["build", "--profile", profile])
-        .args(packages.iter().flat_map(|package| ["--package", package]))
+        .args(packages.iter().flat_map(|package| ["--package", package]));
+    executables(&mut build, packages)
+}
+
+/// The target that cargo builds for by default, such as `x86_64-unknown-linux-gnu`.
+pub(crate) fn host() -> Result<String> {
+    let version = command().args(["--version", "--verbose"]).output()?.stdout;
+    String::from_utf8(version)?
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("host: ")?.to_owned()))
+        .context("cargo named no host")
+}
+
+/// Runs a build, and gives the paths of the binaries with these names.
+pub(crate) fn executables<const N: usize>(
+    build: &mut Command,
+    packages: [&str; N],
+) -> Result<[PathBuf; N]> {
+    let output = build
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()?;

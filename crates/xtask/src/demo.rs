@@ -40,7 +40,7 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     outcome
 }
 
-fn show(cluster: &Cluster, moorline: &Path) -> Result<()> {
+pub(crate) fn create_namespace(cluster: &Cluster) {
     cluster.create(
         "/api/v1/namespaces",
         &json!({"metadata": {"name": NAMESPACE}}),
@@ -49,6 +49,10 @@ fn show(cluster: &Cluster, moorline: &Path) -> Result<()> {
         &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"),
         |_| true,
     );
+}
+
+fn show(cluster: &Cluster, moorline: &Path) -> Result<()> {
+    create_namespace(cluster);
     let deploy = |arguments: &[&str]| -> Result<ExitStatus> {
         println!("$ moorline deploy {NAMESPACE} {}", arguments.join(" "));
         Ok(cluster

@@ -6,6 +6,10 @@ mod bench;
 mod cargo;
 mod cluster;
 mod demo;
+mod dist;
+mod fuzz;
+mod lint;
+mod picture;
 mod test;
 
 use std::ffi::OsString;
@@ -35,6 +39,17 @@ enum Task {
         #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         seeds: u32,
     },
+    /// Check the workflows, the shell scripts, and the dependencies' licences and duplicates
+    Lint,
+    /// Fuzz the parsers
+    Fuzz(fuzz::Arguments),
+    /// Build the tarball, the Debian package and the image
+    Dist(dist::Arguments),
+    /// Draw the README's picture from a real deploy that fails
+    Picture {
+        /// A program named moorline, to use instead of building one
+        program: Option<PathBuf>,
+    },
     /// Measure Moorline beside kubectl and Helm
     Bench(bench::Arguments),
     #[command(hide = true)]
@@ -59,6 +74,10 @@ fn main() -> Result<()> {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(&filter),
         Task::Soak { seeds } => test::soak(seeds),
+        Task::Lint => lint::run(),
+        Task::Fuzz(arguments) => fuzz::run(&arguments),
+        Task::Dist(arguments) => dist::run(&arguments),
+        Task::Picture { program } => picture::run(program),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Measure { command } => bench::measure::run(&command),
         Task::Floor {

@@ -23,6 +23,36 @@ struct Need {
 
 const NEEDS: &[Need] = &[
     Need {
+        tier: "dist",
+        debian_package: "busybox",
+        check: ("/bin/busybox", &["true"]),
+    },
+    Need {
+        tier: "dist",
+        debian_package: "ca-certificates",
+        check: ("test", &["-d", "/usr/share/ca-certificates/mozilla"]),
+    },
+    Need {
+        tier: "dist",
+        debian_package: "nftables",
+        check: ("/usr/sbin/nft", &["--version"]),
+    },
+    Need {
+        tier: "dist",
+        debian_package: "groff-base",
+        check: ("groff", &["--version"]),
+    },
+    Need {
+        tier: "dist",
+        debian_package: "zsh",
+        check: ("zsh", &["--version"]),
+    },
+    Need {
+        tier: "dist",
+        debian_package: "fish",
+        check: ("fish", &["--version"]),
+    },
+    Need {
         tier: "kubelet",
         debian_package: "iproute2",
         check: ("sh", &["-c", "PATH=$PATH:/usr/sbin:/sbin ip -V"]),

@@ -72,6 +72,12 @@ pub(crate) enum Command {
     #[command(name = "cluster", subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline cluster apply -f cluster.yaml")]
     Hosts(super::Hosts),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  moorline completions bash > moorline.bash")]
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
     /// Print the version
     #[command(after_help = "Example:\n  moorline version")]
     Version,

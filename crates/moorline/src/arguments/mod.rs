@@ -76,6 +76,14 @@ pub(crate) fn parse(
     Ok(command)
 }
 
+/// A script that teaches `shell` the commands and flags.
+pub(crate) fn completions(shell: clap_complete::Shell, profile: Profile) -> String {
+    let mut script = Vec::new();
+    let mut definition = definition(profile).no_binary_name(false);
+    clap_complete::generate(shell, &mut definition, profile.program(), &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
 fn definition(profile: Profile) -> clap::Command {
     let switch = |arg: clap::Arg| {
         if !habits::is_switch(&arg) {

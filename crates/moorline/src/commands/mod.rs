@@ -42,6 +42,9 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         Command::Manifests(arguments) => manifests::run(&arguments),
         #[cfg(feature = "cluster")]
         Command::Hosts(command) => hosts::run(&command, &environment),
+        Command::Completions { shell } => {
+            streams::print_result(&crate::arguments::completions(shell, profile))
+        }
         Command::Version => version(profile, &environment),
     }
 }
