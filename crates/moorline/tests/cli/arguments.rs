@@ -6,25 +6,8 @@ use std::process::Stdio;
 use crate::support::manifests::{config_map, deployment};
 use crate::support::{Launch, Project};
 
-const COMMANDS: [&str; 14] = [
-    "deploy",
-    "global-deploy",
-    "plan",
-    "status",
-    "history",
-    "rollback",
-    "restart",
-    "run",
-    "render",
-    "version",
-    "ejson",
-    "ejson keygen",
-    "ejson encrypt",
-    "ejson decrypt",
-];
-
 #[test]
-fn every_help_goes_to_stdout_and_has_an_example() {
+fn the_main_help_goes_to_stdout() {
     let project = Project::offline();
     for line in ["", "help", "-h", "--help"] {
         project
@@ -37,39 +20,6 @@ fn every_help_goes_to_stdout_and_has_an_example() {
             .run()
             .exits(0)
             .prints(&["Usage: krane", "deploy"]);
-    }
-    for command in COMMANDS {
-        let example = format!("Example:\n  moorline {command}");
-        project
-            .moorline(&format!("{command} --help"))
-            .run()
-            .exits(0)
-            .prints(&["Usage:", &example]);
-        project
-            .krane(&format!("help {command}"))
-            .run()
-            .exits(0)
-            .prints(&["Usage:", &example]);
-    }
-}
-
-#[test]
-fn the_manual_names_every_flag() {
-    let manual = [
-        include_str!("../../../../docs/commands.md"),
-        include_str!("../../../../docs/output.md"),
-    ]
-    .concat();
-    for command in COMMANDS {
-        let help = Project::offline()
-            .moorline(&format!("{command} --help"))
-            .run()
-            .stdout;
-        let words = help.split(|c: char| !c.is_ascii_lowercase() && c != '-');
-        for name in words.filter_map(|word| word.strip_prefix("--")) {
-            let is_named = |prefix| manual.contains(&format!("{prefix}{name}"));
-            assert!(is_named("--") || is_named("--no-"), "--{name} of {command}");
-        }
     }
 }
 

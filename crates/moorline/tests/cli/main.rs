@@ -13,9 +13,11 @@ mod support;
 mod arguments;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod compatibility;
 mod ejson;
 mod faults;
 mod krane;
+mod manual;
 #[cfg(target_os = "linux")]
 mod mesh;
 mod output;

@@ -1,0 +1,103 @@
+//! The README, the pages under `docs/` and the help, checked against the program.
+
+mod commands;
+mod reference;
+mod shell;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+struct Page {
+    path: PathBuf,
+    text: String,
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        match entry.unwrap().path() {
+            path if path.is_dir() => files.extend(files_under(&path)),
+            path => files.push(path),
+        }
+    }
+    files.sort();
+    files
+}
+
+fn pages() -> Vec<Page> {
+    let loose = ["README.md", "CONTRIBUTING.md", "examples/README.md"];
+    let loose = loose.map(|name| repository().join(name));
+    let paths = loose
+        .into_iter()
+        .chain(files_under(&repository().join("docs")));
+    paths
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+        .map(|path| Page {
+            text: fs::read_to_string(&path).unwrap(),
+            path,
+        })
+        .collect()
+}
+
+impl Page {
+    fn name(&self) -> &str {
+        self.path.file_name().unwrap().to_str().unwrap()
+    }
+
+    /// Whether the program under test has the commands that this page describes.
+    fn is_built(&self) -> bool {
+        cfg!(feature = "cluster") || self.name() != "cluster.md"
+    }
+
+    /// The text outside code blocks.
+    fn prose(&self) -> String {
+        self.text.split("```").step_by(2).collect()
+    }
+
+    fn shell_blocks(&self) -> impl Iterator<Item = &str> {
+        let blocks = self.text.split("```").skip(1).step_by(2);
+        blocks.filter_map(|block| block.strip_prefix("sh\n"))
+    }
+}
+
+#[track_caller]
+fn assert_none(faults: &[String]) {
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| -> String {
+        let words = heading.trim_start_matches('#').trim().to_lowercase();
+        let kept = |c: &char| c.is_alphanumeric() || ['-', '_'].contains(c);
+        words.replace(' ', "-").chars().filter(kept).collect()
+    };
+    let mut faults = Vec::new();
+    for page in pages() {
+        let prose = page.prose();
+        let targets = prose
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            let (file, wanted) = target.split_once('#').unwrap_or((target, ""));
+            let path = page
+                .path
+                .with_file_name(if file.is_empty() { page.name() } else { file });
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            let mut headings = text.lines().filter(|line| line.starts_with('#'));
+            if !path.exists() || !(wanted.is_empty() || headings.any(|line| anchor(line) == wanted))
+            {
+                faults.push(format!("{}: {target}", page.name()));
+            }
+        }
+    }
+    assert_none(&faults);
+}
