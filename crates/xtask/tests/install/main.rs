@@ -1,6 +1,7 @@
 //! Installs and uses each file of `cargo xtask dist`: those in `MOORLINE_DIST`, or else new ones.
 
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 mod artefacts {
     mod deb;
