@@ -158,7 +158,8 @@ class String
 
   def singularize
     singular = sub(/(?<=[^aeiouy])ies\z/, 'y').sub(/(?<=x|ch|ss|sh)es\z/, '').sub(/(?<!s)s\z/, '')
-    raise ArgumentError, 'cannot convert this String' if match?(/(?:[cosvz]es|i|[aiu]s|axes|testes)\z/) && !plain_ending?
+    doubtful = match?(/(?:[cosvz]es|i|[aiu]s|axes|testes)\z/) && !plain_ending?
+    raise ArgumentError, 'cannot convert this String' if doubtful
 
     singular.tap(&:pluralize)
   end
