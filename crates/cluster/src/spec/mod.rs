@@ -4,6 +4,8 @@ mod fields;
 mod overrides;
 mod read;
 mod rules;
+#[cfg(test)]
+mod sample;
 pub(crate) mod syntax;
 
 use std::collections::BTreeMap;
