@@ -46,7 +46,7 @@ pub(crate) struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Removal {
-    pub line: usize,
+    pub last_line: usize,
     pub name: String,
     /// With a key, only the machine that had it is removed, and the name can join again.
     pub key: Option<PublicKey>,
@@ -194,8 +194,11 @@ impl MeshFile {
                 ),
             ));
         }
-        let line = node.line;
-        self.remove.push(Removal { line, name, key });
+        self.remove.push(Removal {
+            last_line: last_line(node),
+            name,
+            key,
+        });
         Ok(())
     }
 }

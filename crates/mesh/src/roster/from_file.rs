@@ -3,6 +3,7 @@
 use super::claims::{Claims, check_fit};
 use super::{Listing, Member, Roster};
 use crate::file::{Entry, Flaw, MeshFile, Removal};
+use crate::key::PublicKey;
 use crate::network::{Networks, same_family};
 
 impl Roster {
@@ -40,7 +41,9 @@ impl Roster {
                     // key. Only the first time: after that, the name is its successor's.
                     let is_news = !self.revoked.contains_key(key);
                     let had_key = member.key == *key || listed == Some(*key);
-                    had_key || (is_news && listed.is_some() && !is_relisted)
+                    // An earlier key of a listed member is banned alone: its entry may have been cut off.
+                    let is_same_machine = member.former_keys.contains(key) != listed.is_some();
+                    had_key || (is_news && is_same_machine && !is_relisted)
                 }
             });
             // A node does not take itself down: it may be reachable only through the mesh.
@@ -50,10 +53,19 @@ impl Roster {
                 continue;
             }
             let removed = is_meant.then(|| self.members.remove(name)).flatten();
-            let relisted_key = file.nodes.get(name).map(|entry| entry.key);
-            let known = removed
-                .map(|member| member.key)
-                .filter(|key| Some(*key) != relisted_key);
+            let known = removed.into_iter().flat_map(|member| {
+                let listed = member.listing.map(|listing| listing.key);
+                member
+                    .former_keys
+                    .into_iter()
+                    .chain(listed)
+                    .chain([member.key])
+            });
+            let is_in_use = |key: &PublicKey| {
+                file.nodes.values().any(|entry| entry.key == *key)
+                    || self.members.values().any(|member| member.key == *key)
+            };
+            let known: Vec<_> = known.filter(|key| !is_in_use(key)).collect();
             for key in known.iter().chain(key) {
                 self.revoked.insert(*key, name.clone());
             }
@@ -127,7 +139,7 @@ impl Roster {
         let removes = file
             .remove
             .iter()
-            .any(|removal| removal.line == line && !self.barred.contains(&removal.name));
+            .any(|removal| removal.last_line == line && !self.barred.contains(&removal.name));
         let changes = file.nodes.iter().any(|(name, entry)| {
             let known = self
                 .members
@@ -151,7 +163,7 @@ impl Member {
         // A file states no generation, so its key counts when it changes. One that has merely
         // fallen behind the Node's rotations does not.
         let listed_key = self.listing.as_ref().map(|listing| listing.key);
-        let is_behind = listed_key != Some(self.key)
+        let is_behind = (listed_key != Some(self.key) || self.published == Some(self.key))
             && self.generation > 0
             && self.former_keys.contains(&entry.key);
         if listed_key != Some(entry.key) && !is_behind {

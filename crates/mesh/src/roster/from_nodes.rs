@@ -172,7 +172,7 @@ impl Member {
             if !is_replaced || self.generation > 0 || self.listing.is_none() {
                 self.rekey(announced.key);
             }
-            self.generation = announced.generation;
+            (self.generation, self.published) = (announced.generation, Some(announced.key));
         } else if announced.key != self.key && !is_replaced {
             return Err(format!(
                 "it has a new key at generation {}, but generation {} is already known",

@@ -47,6 +47,9 @@ pub(crate) struct Member {
     pub key: PublicKey,
     /// The highest generation that its Node has published; 0 if it has published none.
     pub generation: u64,
+    /// The key of that generation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<PublicKey>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_keys: Vec<PublicKey>,
     pub endpoint: Option<Endpoint>,
@@ -156,6 +159,7 @@ impl Member {
         Self {
             key,
             generation: 0,
+            published: None,
             former_keys: Vec::new(),
             endpoint: None,
             listen_port: None,

@@ -167,6 +167,40 @@ fn the_higher_generation_wins_and_is_remembered() {
 }
 
 #[test]
+fn a_key_that_was_rotated_away_comes_back_by_no_earlier_file() {
+    let old = file(&[1, 2], "");
+    let new = old.replace(&key(2).to_string(), &key(22).to_string());
+    let mut roster = read(&empty(), &old).unwrap();
+    hear(&mut roster, &[node(1), rotated(2, 22, 2)]);
+    let caught_up = read(&roster, &new).unwrap();
+    assert_eq!(
+        read(&caught_up, &old).unwrap().members["node2"].key,
+        key(22)
+    );
+    let removed = read(&roster, &file(&[1], "remove: [node2]\n")).unwrap();
+    assert!(read(&removed, &old).is_err() && read(&removed, &new).is_err());
+}
+
+#[test]
+fn an_earlier_key_removes_a_node_but_not_a_listed_member_whose_entry_was_cut_off() {
+    let removal = file(
+        &[1],
+        &format!("remove: [{{name: node2, publicKey: '{}'}}]\n", key(2)),
+    );
+    for (listed, left) in [(&[1][..], &["node1"][..]), (&[1, 2], &["node1", "node2"])] {
+        let mut roster = read(&empty(), &file(listed, "")).unwrap();
+        hear(&mut roster, &[node(1), node(2)]);
+        hear(&mut roster, &[node(1), rotated(2, 22, 2)]);
+        let current = file(listed, "").replace(&key(2).to_string(), &key(22).to_string());
+        roster = read(&roster, &current).unwrap();
+        assert_eq!(names(&read(&roster, &removal).unwrap()), left);
+    }
+    let roster = read(&empty(), &file(&[1, 2], "")).unwrap();
+    let cut = format!("remove:\n  - publicKey: {}\n    name: node2", key(20));
+    assert!(read(&roster, &file(&[1], &cut)).is_err());
+}
+
+#[test]
 fn a_deleted_node_is_removed_unless_a_file_lists_it_or_the_cluster_is_not_ours() {
     let mut roster = read(
         &empty(),
