@@ -250,7 +250,7 @@ impl Rollout<'_> {
 
     /// A workload that is unverified and has no pod cannot stand in for one that works.
     fn spare_workloads_without_successor(&mut self) {
-        let is_workload = |id: &ObjectId| id.kind.group == "apps";
+        let is_workload = |id: &ObjectId| id.kind.group == "apps" || kinds::is_host_unit(&id.kind);
         let idle = self.steps.iter().find(|step| {
             let status = step
                 .live
@@ -266,7 +266,10 @@ impl Rollout<'_> {
                     .all(|count| status[count].as_i64() < Some(1))
         });
         let reason = idle.map(|step| {
-            KeepReason::Unknown(format!("{} is unverified and has no ready pod", step.id()))
+            KeepReason::Unknown(format!(
+                "{} is unverified, and may not be running",
+                step.id()
+            ))
         });
         for candidate in self
             .candidates

@@ -209,8 +209,9 @@ impl Case<'_> {
             .owed_since
             .is_some_and(|since| !was_seen_to(since));
         match () {
+            // A restart would spread to the running units that require it.
             () if is_owed && unit.is_down() && !is_triggered => self.when_due(Finding::Start {
-                verb: Verb::Restart,
+                verb: Verb::Start,
                 why: "it was stuck".to_owned(),
             }),
             () if unit.is_failed() => Finding::Unhealthy(format!(
@@ -286,6 +287,8 @@ impl Case<'_> {
                 self.fail("it was started, and has crashed since".to_owned())
             }
             _ if unit.has_job || !(unit.is_down() || unit.is_up()) => Finding::Starting,
+            // Someone has stopped it meanwhile.
+            (Some(result), None) if result == "canceled" => Finding::Healthy,
             _ if unit.is_failed() => self.fail(failure),
             (Some(result), _) if !is_done => {
                 self.fail(format!("it could not be started: {result}"))
@@ -327,7 +330,8 @@ impl Case<'_> {
             count,
             retry_at: self.now + backoff(FIRST_BACKOFF, count),
             files: self.files(),
-            left_failed: self.seen.unit.is_failed(),
+            // Either way, only a person makes it plainly dead.
+            left_failed: self.seen.unit.is_failed() || self.seen.unit.is_restarting(),
         };
         self.repair.owed_since = self.repair.owed_since.map(|_| self.now);
         self.recheck_at = Some(setback.retry_at);

@@ -27,13 +27,14 @@ pub(super) struct Facts {
     pub(super) timer: Option<Timer>,
 }
 
-const STARTERS: [&str; 6] = [
+const STARTERS: [&str; 7] = [
     "TriggeredBy",
     "WantedBy",
     "RequiredBy",
     "BoundBy",
     "UpheldBy",
     "OnFailureOf",
+    "OnSuccessOf",
 ];
 
 pub(super) async fn read(

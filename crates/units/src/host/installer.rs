@@ -334,7 +334,7 @@ fn note_differences(
         .map_err(|error| format!("its file cannot be read: {error}"))?
     {
         OnDisk::Masked => return Err(MASKED.to_owned()),
-        _ if record.withdrawn => return Ok(None),
+        _ if record.withdrawn => false,
         OnDisk::Absent => true,
         OnDisk::Present {
             text,
@@ -349,7 +349,7 @@ fn note_differences(
             true
         }
     };
-    let links = wanted_links(name, spec);
+    let links = links_of(name, record);
     if !file_differs
         && links == record.links
         && links.iter().all(|link| folder.has_link(link, name))
@@ -361,6 +361,14 @@ fn note_differences(
     Ok(Some(file_differs))
 }
 
+/// A withdrawn unit loses its links before it is stopped, or systemd would stop what requires it too.
+fn links_of(name: &UnitName, record: &Record) -> BTreeSet<String> {
+    match record.withdrawn {
+        true => BTreeSet::new(),
+        false => wanted_links(name, &record.wish.spec),
+    }
+}
+
 fn write(
     folder: &UnitFolder,
     name: &UnitName,
@@ -370,7 +378,7 @@ fn write(
     if file_differs {
         folder.write(name, &record.wish.spec.text)?;
     }
-    let links = wanted_links(name, &record.wish.spec);
+    let links = links_of(name, record);
     for link in &record.links {
         match (links.contains(link), folder.has_link(link, name)) {
             (true, false) => folder.link(link, name)?,

@@ -52,6 +52,8 @@ const TOPIC: &str = "units";
 const RESYNC: Duration = Duration::from_secs(120);
 /// Lets a burst of signals or changes become one pass.
 const GATHERING: Duration = Duration::from_millis(50);
+/// The records may be stale after a start, so the cluster gets this long to say what it wants now.
+const FIRST_LISTS: Duration = Duration::from_secs(3);
 /// After this long without news, the deployer has died between two of its writes.
 const ADMISSION_LIMIT: Duration = Duration::from_secs(5);
 
@@ -77,6 +79,7 @@ pub async fn run(
         log: daemon.log.clone(),
     };
     let keep = async {
+        let _ = tokio::time::timeout(FIRST_LISTS, view.is_known()).await;
         loop {
             let Err(error) = keeper.serve().await;
             keeper.log.problem(TOPIC, &error);

@@ -37,6 +37,12 @@ const NODE_TOPIC: &str = "this node";
 const CARRYING_ON: &str = "units stay as they are";
 
 impl View {
+    pub(super) async fn is_known(&self) {
+        while self.units.borrow().is_none() || self.node.borrow().is_none() {
+            self.changed.notified().await;
+        }
+    }
+
     pub(super) async fn follow(&self, client: &Client, node: &str, log: &Log) -> Infallible {
         let units = Scope::all(
             &Resource::cluster_scoped(GROUP, VERSION, KIND),

@@ -185,3 +185,29 @@ fn selectors_choose_the_nodes() {
         .says(&["all nodes at once"]);
     fleet.each(|host| host.await_state("zoned.service", RUNNING));
 }
+
+#[test]
+fn a_withdrawal_needs_a_running_successor_and_stops_nothing_else() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let [alpha, ..] = &fleet.hosts;
+    alpha.write("/etc/systemd/system/theirs.service", SLEEPER);
+    alpha.run("systemctl start theirs.service");
+    let set = fleet.set("needed");
+    let only_alpha = "Global=false\nMachineID=alpha\n";
+    let needed = format!("{only_alpha}{SLEEPER}\n[Install]\nRequiredBy=theirs.service\n");
+    set.unit("needed.service", &needed)
+        .deploy("")
+        .run()
+        .exits(0);
+
+    let nowhere = format!("MachineMetadata=zone=mistyped\n{SLEEPER}");
+    set.withdraw("needed.service")
+        .unit("heir.service", &nowhere);
+    let run = set.deploy("--allow-mass-prune").run();
+    run.exits(0).says(&["Kept, not pruned", "HostUnit/needed"]);
+
+    set.unit("heir.service", &format!("{only_alpha}{SLEEPER}"));
+    set.deploy("--allow-mass-prune").run().exits(0);
+    alpha.await_success("test ! -e /etc/systemd/system/needed.service");
+    assert_eq!(alpha.state("theirs.service"), RUNNING);
+}
