@@ -7,7 +7,7 @@ serviceNetwork: 10.100.0.0/16
 meshNetwork: 10.200.0.0/16
 mesh: true
 apiBindPort: 6441
-ssh: {user: operator, port: 2222, configFile: ssh_config}
+ssh: {user: operator, port: 2222, configFile: samples/ssh_config}
 hosts:
   - {name: cp1, address: 192.0.2.11, role: control-plane}
   - name: w1

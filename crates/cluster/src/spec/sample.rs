@@ -16,7 +16,7 @@ fn a_cluster_file_of_the_first_version_is_read_whole() {
             spec.login,
             spec.ssh_config
         ]),
-        json!(["lab", "v1.34.3", 6441, {"user": "operator", "port": 2222}, "ssh_config"])
+        json!(["lab", "v1.34.3", 6441, {"user": "operator", "port": 2222}, "samples/ssh_config"])
     );
     assert_eq!(
         json!([

@@ -109,14 +109,14 @@ fn every_stuck_state_is_healed_with_one_reload() {
         .exits(0)
         .prints(&[
             "reload systemd",
-            "restart dangling.service",
+            "start dangling.service",
             "start early.timer",
-            "restart late.service",
-            "restart needy.service",
+            "start late.service",
+            "start needy.service",
         ])
         .omits(&[
-            "restart job",
-            "restart served",
+            "start job.service",
+            "start served.service",
             "stranger",
             "stopped",
             "masked",

@@ -61,12 +61,12 @@ pub(super) fn measure(lab: &Lab<'_>, rounds: u32) -> Result<String> {
     Ok(table)
 }
 
-/// Any 32 bytes are a public key, and any 43 characters of base64 that end in `A` are 32 bytes.
+/// Any 32 bytes are a public key. The last is left alone, since X25519 ignores its highest bit.
 fn peer(number: u32) -> Value {
     let subnet = Ipv4Addr::from_bits(Ipv4Addr::new(10, 129, 0, 0).to_bits() + (number << 8));
     json!({
         "name": format!("peer{number}"),
-        "publicKey": format!("{number:042}A="),
+        "publicKey": format!("{number:040}AAA="),
         // The range for benchmarks. The hosts' default route leads nowhere.
         "endpoint": format!("{}:51820", Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 1).to_bits() + number)),
         "address": address(number),
