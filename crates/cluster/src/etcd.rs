@@ -8,6 +8,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::https::Tls;
+use crate::objects::items;
 use crate::remote::Session;
 use crate::world::EtcdMember;
 
@@ -30,18 +31,7 @@ impl Etcd {
         &self,
         is_dead: impl Fn(&str) -> bool,
     ) -> Result<Vec<EtcdMember>, String> {
-        let list = self
-            .call("member/list", &json!({"linearizable": true}))
-            .await?;
-        let mut members: Vec<_> = list["members"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(member)
-            .collect();
-        if members.is_empty() || members.iter().any(|member| member.id.is_empty()) {
-            return Err("its list of members makes no sense".to_owned());
-        }
+        let mut members = self.list().await?;
         let checks = members
             .iter_mut()
             .filter(|member| !member.name.is_empty())
@@ -62,6 +52,28 @@ impl Etcd {
         self.call("member/remove", &json!({"ID": id}))
             .await
             .map(drop)
+    }
+
+    /// Makes a voter of the member at this address. etcd refuses until it has caught up.
+    pub(crate) async fn promote(&self, address: Ipv4Addr) -> Result<(), String> {
+        for member in self.list().await? {
+            if member.is_learner && member.address == Some(address) {
+                self.call("member/promote", &json!({"ID": member.id}))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<Vec<EtcdMember>, String> {
+        let list = self
+            .call("member/list", &json!({"linearizable": true}))
+            .await?;
+        let members: Vec<_> = items(&list, "/members").iter().map(member).collect();
+        if members.is_empty() || members.iter().any(|member| member.id.is_empty()) {
+            return Err("its list of members makes no sense".to_owned());
+        }
+        Ok(members)
     }
 
     /// etcd says so only after a read that a quorum has confirmed.

@@ -21,6 +21,9 @@ pub(crate) struct Facts {
     pub versions: BTreeMap<String, String>,
     pub has_runtime: bool,
     pub has_swap: bool,
+    /// Whether kube-proxy's rules apply to packets between its own pods.
+    pub filters_bridges: bool,
+    pub has_run_users_pods: bool,
     /// How far its clock is ahead of ours.
     pub clock_offset_seconds: i64,
     pub addresses: BTreeSet<Ipv4Addr>,

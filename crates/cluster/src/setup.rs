@@ -236,11 +236,15 @@ fn agent_unit(node: &str, has_mesh: bool, has_joined: bool) -> String {
         (true, false) => agent,
         (false, _) => format!("mesh up --node {node} --config {mesh_file}"),
     };
+    let needs = match has_mesh {
+        true => "network-online.target modprobe@br_netfilter.service",
+        false => "network-online.target",
+    };
     format!(
         "[Unit]
 Description=Moorline agent
-Wants=network-online.target
-After=network-online.target
+Wants={needs}
+After={needs}
 Before=kubelet.service
 StartLimitIntervalSec=0
 

@@ -14,7 +14,7 @@ use crate::facts::Facts;
 use crate::objects::{self, items, text};
 use crate::observe::{Fleet, HOSTS_AT_ONCE};
 use crate::spec::{Role, Spec};
-use crate::world::{Cluster, World};
+use crate::world::{Cluster, EtcdMember, World};
 
 const MESH_CHECK_LIMIT: Duration = Duration::from_secs(60);
 
@@ -24,6 +24,8 @@ pub struct Status {
     /// Why the cluster could not be asked.
     pub problem: Option<String>,
     pub hosts: Vec<HostStatus>,
+    /// What is wrong with etcd members that belong to no host.
+    pub strays: Vec<String>,
 }
 
 /// A condition is `None` where it does not apply, or could not be looked at.
@@ -124,6 +126,11 @@ impl Status {
                 .as_ref()
                 .err()
                 .map(|cause| format!("the cluster cannot be asked: {cause}")),
+            strays: cluster
+                .iter()
+                .flat_map(|cluster| cluster.stray_etcd_members())
+                .filter_map(stray_problem)
+                .collect(),
             hosts: stream::iter(names)
                 .map(host)
                 .buffered(HOSTS_AT_ONCE)
@@ -141,6 +148,7 @@ impl Status {
         });
         self.problem
             .iter()
+            .chain(&self.strays)
             .map(Failure::new)
             .chain(of_hosts)
             .collect()
@@ -150,7 +158,7 @@ impl Status {
     pub(crate) fn shortfalls(&self) -> (Vec<Failure>, Vec<Failure>) {
         let (mut awaited, mut lasting) = (
             Vec::from_iter(self.problem.iter().map(Failure::new)),
-            Vec::new(),
+            Vec::from_iter(self.strays.iter().map(Failure::new)),
         );
         for host in &self.hosts {
             if let Some(cause) = host.ssh.as_ref().and_then(|ssh| ssh.problem.as_ref()) {
@@ -248,10 +256,27 @@ fn etcd(name: &str, cluster: &Cluster) -> Condition {
     Condition::unmet(state, problem, Remedy::Wait)
 }
 
+/// A dead voter uses up the margin of the quorum, and a learner keeps any other from joining.
+fn stray_problem(member: &EtcdMember) -> Option<String> {
+    let advice = match member.name.as_str() {
+        "" => "remove it with `etcdctl member remove`".to_owned(),
+        name => format!("if it is gone for good, put {{name: {name}, dead: true}} in remove"),
+    };
+    let label = member.label();
+    (!member.is_healthy_voter()).then(|| {
+        format!("the etcd member {label} has no Node, and is not a healthy voter; {advice}")
+    })
+}
+
 /// What `moorline mesh check` says on the host.
 async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Condition {
     if facts.program.is_none() || facts.identity.is_none() {
         return Condition::unmet("not set up", "its mesh has not been set up", Remedy::Wait);
+    }
+    if !facts.filters_bridges {
+        let problem = "its pods cannot reach each other through a Service; \
+            load br_netfilter, and leave net.bridge.bridge-nf-call-iptables at 1";
+        return Condition::unmet("no br_netfilter", problem, Remedy::Fail);
     }
     let check = async {
         fleet

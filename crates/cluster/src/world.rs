@@ -97,6 +97,18 @@ impl Cluster {
         })
     }
 
+    /// The etcd members that belong to no Node and no recorded host.
+    pub(crate) fn stray_etcd_members(&self) -> impl Iterator<Item = &EtcdMember> {
+        let recorded = self.record.iter().flat_map(|record| record.members.keys());
+        let claimed: BTreeSet<_> = recorded
+            .chain(self.nodes.keys())
+            .filter_map(|host| Some(&self.etcd_member(host)?.id))
+            .collect();
+        self.etcd
+            .iter()
+            .filter(move |member| !claimed.contains(&member.id))
+    }
+
     pub(crate) fn etcd_folder(&self) -> String {
         crate::kubeadm::etcd_folder(&self.configuration)
     }

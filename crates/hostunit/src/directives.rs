@@ -102,6 +102,13 @@ impl Directives {
             ("", _) => Err(
                 "this line comes before any section; put it under one, such as [Unit]".to_owned(),
             ),
+            // Only an instance can be placed so. The template, which runs nothing, goes everywhere.
+            (FLEET, Some(("MachineID" | "MachineMetadata", value)))
+                if name.is_template() && value.contains("%i") =>
+            {
+                self.global = true;
+                Ok(())
+            }
             (FLEET, Some((key, value))) => self.read_fleet(key, &name.expand(value)),
             (MOORLINE, Some((key, value))) => self.read_own(name, key, value),
             (FLEET | MOORLINE, None) => Err(format!(
@@ -221,6 +228,16 @@ mod tests {
             json!({"disk": ["ssd"], "zone": ["a", "b"]})
         );
         assert_eq!(spec["text"], text);
+    }
+
+    #[test]
+    fn a_template_may_place_its_instances_by_their_names() {
+        let place =
+            |name| convert(name, "[X-Fleet]\nMachineID=%i\n").unwrap()["spec"]["machineID"].clone();
+        assert_eq!(
+            [place("web@.service"), place("web@alpha.service")],
+            [Value::Null, json!("alpha")]
+        );
     }
 
     #[test]

@@ -84,3 +84,18 @@ impl Firewall {
         format!("comment \"moorline {}\"", joined(hex, ""))
     }
 }
+
+/// From `nft list chains`: the tables that drop whatever is forwarded, unless a rule says otherwise.
+pub(crate) fn tables_that_drop_forwarded(chains: &str) -> Vec<&str> {
+    let mut table = "";
+    let mut found = Vec::new();
+    for line in chains.lines() {
+        if let Some(name) = line.strip_prefix("table ") {
+            table = name.trim_end_matches([' ', '{']);
+        } else if line.contains(" hook forward ") && line.contains("policy drop") {
+            found.push(table);
+        }
+    }
+    found.dedup();
+    found
+}

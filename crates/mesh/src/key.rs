@@ -39,8 +39,11 @@ impl FromStr for PublicKey {
 
     fn from_str(text: &str) -> Result<Self, BadKey> {
         // No handshake can succeed with the zero key, which WireGuard uses for "none".
+        // No real key has the highest bit, which X25519 ignores: with it, one key would have two spellings.
         let bytes = *decode(text)?;
-        (bytes != [0; 32]).then_some(Self(bytes)).ok_or(BadKey)
+        (bytes != [0; 32] && bytes[31] < 0x80)
+            .then_some(Self(bytes))
+            .ok_or(BadKey)
     }
 }
 
@@ -129,5 +132,14 @@ mod tests {
             format!("{key:?}"),
             "PrivateKey(of hSDwCYkwp1R0i33ctD73Wg2/Og0mOBr066SpjqqbTmo=)"
         );
+    }
+
+    #[test]
+    fn a_key_has_one_spelling() {
+        let mut key: PublicKey = "hSDwCYkwp1R0i33ctD73Wg2/Og0mOBr066SpjqqbTmo="
+            .parse()
+            .unwrap();
+        key.0[31] |= 0x80;
+        assert!(key.to_string().parse::<PublicKey>().is_err());
     }
 }

@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use crate::error::Error;
 use crate::file::MeshFile;
-use crate::host::{Backend, Host};
+use crate::firewall::tables_that_drop_forwarded;
+use crate::host::{Backend, Host, nft};
 use crate::key::PublicKey;
 use crate::keyring::Keyring;
-use crate::layout::{Layout, Resolved, choose_mtu};
+use crate::layout::{BRIDGE, Layout, Resolved, choose_mtu};
 use crate::plan::{History, Observed, Step, plan};
 use crate::probe::{self, Outcome};
 use crate::roster::Roster;
@@ -166,6 +167,11 @@ async fn look(store: &Store) -> Result<(Status, Roster), Error> {
         );
     }
     let own = roster.own();
+    if own.is_some_and(|own| !own.pod_subnets.is_empty()) {
+        notices.extend(tables_that_drop_forwarded(&nft::chains().await).iter().map(|table| {
+            format!("the nftables table {table} drops forwarded packets by default, which no probe shows; let it accept those from and to {BRIDGE}")
+        }));
+    }
     let status = Status {
         version: OUTPUT_VERSION,
         node: roster.node.clone(),

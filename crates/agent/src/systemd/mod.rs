@@ -123,6 +123,12 @@ impl Systemd {
         self.queue_by(method, unit, &(unit, "replace")).await
     }
 
+    /// Unlike any other stop, this leaves the units that require it running.
+    pub async fn stop_alone(&self, unit: &str) -> Result<Queued, Error> {
+        self.queue_by("StopUnit", unit, &(unit, "ignore-requirements"))
+            .await
+    }
+
     /// Runs a command on the host, as the one-shot service `unit`, with its stdout in a file there.
     pub async fn queue_command(
         &self,

@@ -132,7 +132,7 @@ impl Node<'_> {
                 .stdout(input.try_clone()?)
                 .stderr(input)
                 .spawn()?;
-            let mut phases = Vec::from(LONG_PHASES);
+            let (mut phases, mut is_stuck) = (Vec::from(LONG_PHASES), false);
             for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
                 let line = mask(&String::from_utf8_lossy(&line), secrets);
                 // A full disk must not cut a join short.
@@ -141,7 +141,10 @@ impl Node<'_> {
                 {
                     self.progress(&format!("kubeadm {name}: {phase}"));
                 }
-                if !line.trim().is_empty() && !line.starts_with("To see the stack trace") {
+                if asks_the_learner(&line) && !std::mem::replace(&mut is_stuck, true) {
+                    self.progress(names::STUCK_AT_LEARNER);
+                }
+                if is_worth_showing(&line) {
                     last.push_back(line);
                     last.drain(..last.len().saturating_sub(SHOWN_LINES));
                 }
@@ -157,6 +160,19 @@ impl Node<'_> {
             Err(error) => Err(format!("kubeadm cannot be run, or {path} written: {error}")),
         }
     }
+}
+
+/// kubeadm 1.34 asks whichever member connects first for the list of members. That is the new one
+/// on its own host, which as a learner refuses, so it can ask in vain until its time is up.
+fn asks_the_learner(line: &str) -> bool {
+    line.contains("/MemberList") && line.contains("rpc not supported for learner")
+}
+
+/// etcd's client logs each of its retries, which would push the cause out of sight.
+fn is_worth_showing(line: &str) -> bool {
+    !line.trim().is_empty()
+        && !line.starts_with("To see the stack trace")
+        && !line.contains(r#""logger":"etcd-client""#)
 }
 
 /// An attempt lets a later run reset the host, so it is never noted on one that is in use.

@@ -209,15 +209,24 @@ impl<'a> Fleet<'a> {
             let node = cluster.nodes.get(name);
             let is_control_plane = member.is_some_and(|member| member.role == Role::ControlPlane)
                 || cluster.etcd_member(name).is_some();
+            let removal = self.spec.removal(name);
+            let logins = [
+                removal.map(|removal| &removal.login),
+                member.map(|member| &member.ssh),
+            ];
             Some(Target {
                 address: member
                     .map(|member| member.address)
                     .or(node.and_then(|node| node.address))?,
-                login: member.map_or_else(
-                    || self.spec.login.clone(),
-                    |member| member.ssh.or(&self.spec.login),
-                ),
-                config: self.spec.ssh_config.clone(),
+                login: logins
+                    .into_iter()
+                    .flatten()
+                    .rfold(self.spec.login.clone(), |defaults, login| {
+                        login.or(&defaults)
+                    }),
+                config: removal
+                    .and_then(|removal| removal.ssh_config.clone())
+                    .or_else(|| self.spec.ssh_config.clone()),
                 cri_socket: member
                     .map_or(DEFAULT_CRI_SOCKET, |member| &member.cri_socket)
                     .to_owned(),

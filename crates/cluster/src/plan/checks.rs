@@ -204,6 +204,9 @@ impl Situation<'_> {
                     self.spec.api_port
                 ));
             }
+            if host.role == Role::ControlPlane {
+                problems.extend(self.port_problem());
+            }
         } else if facts.traces == Traces::None {
             problems.push(format!(
                 "the cluster has a member of this name, but the host was wiped or is another; \
@@ -220,6 +223,18 @@ impl Situation<'_> {
             problems.push(format!("its role in the cluster is not {}", host.role));
         }
         problems
+    }
+
+    /// The Service `kubernetes` has one port for all API servers, and each writes its own there.
+    fn port_problem(&self) -> Option<String> {
+        self.record.members.iter().find_map(|(name, member)| {
+            let port = self.cluster.etcd_member(name).and(member.api)?.port();
+            (port != self.spec.api_port && !self.spec.is_dead(name)).then(|| {
+                format!(
+                    "all API servers need one port, and {name} has {port}; set apiBindPort: {port}"
+                )
+            })
+        })
     }
 }
 

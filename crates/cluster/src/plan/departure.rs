@@ -100,6 +100,12 @@ impl Situation<'_> {
                 {
                     format!("it has been wiped, so it cannot be drained; {as_dead}")
                 }
+                // kubeadm would only warn, and leave its containers running.
+                None if facts.traces == Traces::Node && !facts.has_runtime => {
+                    "its container runtime has no socket; start it, or give its criSocket under hosts \
+                     and apply before you remove it"
+                        .to_owned()
+                }
                 None => checks::architecture_problem(self.build, facts)?,
             },
             (Cause::Removed, unknown) => {
@@ -218,7 +224,8 @@ impl Situation<'_> {
                 cri_socket: listed
                     .map_or(DEFAULT_CRI_SOCKET, |listed| &listed.cri_socket)
                     .to_owned(),
-                api: None,
+                // By this its etcd member is found, if that has another name.
+                api,
                 mesh_address: None,
                 mesh_key: None,
                 last_mesh_key: None,

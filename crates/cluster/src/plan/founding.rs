@@ -108,7 +108,9 @@ fn has_failed_init(spec: &Spec, host: &Host, facts: &Facts) -> bool {
     };
     let is_what_it_left =
         facts.traces < Traces::Node || facts.authority.is_none() || *authority == facts.authority;
-    is_founder(spec, host, facts) && is_what_it_left
+    // Someone has finished it by hand.
+    let is_in_use = facts.traces == Traces::Node && facts.has_run_users_pods;
+    is_founder(spec, host, facts) && is_what_it_left && !is_in_use
 }
 
 /// Whether the host was set up to found this cluster, which then never got a record.

@@ -93,12 +93,20 @@ pub(crate) fn notices(spec: &Spec, world: &World) -> Vec<String> {
         .flat_map(|record| record.members.keys())
         .collect();
     members.extend(cluster.nodes.keys());
+    members.extend(cluster.stray_etcd_members().map(|member| &member.name));
+    members.retain(|name| !name.is_empty());
     members.sort();
     members.dedup();
     let unlisted = members
         .iter()
         .filter(|name| spec.host(name).is_none() && spec.removal(name).is_none())
-        .map(|name| format!("{name} is a member, but is in neither hosts nor remove; it stays"));
+        .map(|name| {
+            let caveat = match record.and_then(|record| record.phase(name)) {
+                Some(_) => "",
+                None => ", and is told of no removal until it has been listed",
+            };
+            format!("{name} is a member, but is in neither hosts nor remove; it stays{caveat}")
+        });
     let unknown = spec
         .remove
         .iter()

@@ -13,6 +13,20 @@ any_exists() {
     return 1
 }
 
+# containerd says where it looks for CNI plugins. For another runtime, any usual folder will do.
+plugin_folders() {
+    case $1 in
+    *containerd*) containerd config dump | grep -E '^ *bin_dirs? =' | grep -o "/[^\"']*" && return ;;
+    esac
+    echo /opt/cni/bin /usr/lib/cni /usr/libexec/cni
+}
+say_missing_plugins() {
+    for plugin in bridge host-local portmap; do
+        for folder; do [ ! -x "$folder/$plugin" ] || continue 2; done
+        say missing "CNI plugin $plugin in $*"
+    done
+}
+
 survey() {
     echo
     # First, so that nothing below is from before the end of a kubeadm that is not reported.
@@ -39,6 +53,10 @@ survey() {
         say version "kubeadm $(kubeadm version --output short)"
         say version "kubelet $(kubelet --version | cut -d ' ' -f 2)"
     fi
+    # shellcheck disable=SC2046 # Each folder is a word.
+    [ -z "$3" ] || say_missing_plugins $(plugin_folders "$1")
+    if grep -qx 1 /proc/sys/net/bridge/bridge-nf-call-iptables; then say bridge-filter; fi
+    if find /var/log/pods -mindepth 1 -maxdepth 1 ! -name 'kube-system_*' | grep -q .; then say used; fi
     say_file authority $kube/pki/ca.crt
     kubelet=/var/lib/kubelet/pki/kubelet-client-current.pem
     [ ! -e $kube/kubelet.conf ] || say kubelet "$(certificates $kubelet)"

@@ -79,6 +79,8 @@ pub(crate) struct Login {
 pub(crate) struct Removal {
     pub name: String,
     pub dead: bool,
+    pub login: Login,
+    pub ssh_config: Option<PathBuf>,
     pub line: usize,
 }
 
@@ -129,7 +131,7 @@ impl Spec {
 impl Login {
     pub(crate) fn or(&self, defaults: &Self) -> Self {
         Self {
-            host: self.host.clone(),
+            host: self.host.clone().or_else(|| defaults.host.clone()),
             user: self.user.clone().or_else(|| defaults.user.clone()),
             port: self.port.or(defaults.port),
         }

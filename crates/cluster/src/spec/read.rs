@@ -15,6 +15,7 @@ use super::{DEFAULT_CRI_SOCKET, Host, Login, Removal, Settings, Spec, overrides,
 
 const LARGEST_FILE: u64 = 16 << 20;
 const API_VERSION: &str = "moorline.dev/v1alpha1";
+const HOST_SSH_KEYS: [&str; 4] = ["host", "user", "port", "configFile"];
 const DEFAULT_API_PORT: u16 = 6442;
 const DEFAULT_SERVICE_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
 const DEFAULT_MESH_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 243, 0, 0), 16);
@@ -108,7 +109,9 @@ fn spec(root: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Spec> {
         .filter_map(|node| host(node, folder, mistakes))
         .collect();
     let remove = mistakes.list(root, "remove").iter();
-    let remove: Vec<_> = remove.filter_map(|node| removal(node, mistakes)).collect();
+    let remove: Vec<_> = remove
+        .filter_map(|node| removal(node, folder, mistakes))
+        .collect();
     let is_whole = hosts.len() == listed.len();
     rules::check_names(&hosts, &remove, mistakes);
     let spec = Spec {
@@ -143,12 +146,7 @@ fn host(node: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Host> {
     let address = mistakes.field(node, "address", syntax::address);
     let role = mistakes.field(node, "role", syntax::role);
     let cri_socket = mistakes.field(node, "criSocket", syntax::cri_socket);
-    let (login, ssh_config) = ssh(
-        node,
-        &["host", "user", "port", "configFile"],
-        folder,
-        mistakes,
-    );
+    let (login, ssh_config) = ssh(node, &HOST_SSH_KEYS, folder, mistakes);
     Some(Host {
         labels: labels(node, mistakes).unwrap_or_default(),
         mesh_address: mistakes.field(node, "meshAddress", syntax::address),
@@ -214,9 +212,9 @@ fn ssh(
     (login, config)
 }
 
-fn removal(node: &Node, mistakes: &mut Mistakes) -> Option<Removal> {
+fn removal(node: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Removal> {
     let (name, dead) = if node.as_mapping().is_some() {
-        mistakes.mapping(node, "a removal", &["name"], &["dead"]);
+        mistakes.mapping(node, "a removal", &["name"], &["dead", "ssh"]);
         (
             mistakes.field(node, "name", syntax::name),
             mistakes.switch(node, "dead"),
@@ -224,7 +222,10 @@ fn removal(node: &Node, mistakes: &mut Mistakes) -> Option<Removal> {
     } else {
         (mistakes.text(node, "a name in remove", syntax::name), None)
     };
+    let (login, ssh_config) = ssh(node, &HOST_SSH_KEYS, folder, mistakes);
     Some(Removal {
+        login,
+        ssh_config,
         name: name?,
         dead: dead.unwrap_or(false),
         line: node.line,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{Error, Resource, Shape};
-use moorline_hostunit::rollout::{self, MaxUnavailable, Place, Rollout, SetProgress};
+use moorline_hostunit::rollout::{self, Bystanders, MaxUnavailable, Place, Rollout, SetProgress};
 use moorline_hostunit::{GROUP, REPORT_KIND, Spec, Status};
 use moorline_verdict::{Filter, GroupKind, ObjectId, Query, Selector, annotations};
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ pub(super) struct Waves {
     stable_for: Option<Duration>,
     /// Those whose failures this run has asked the agents to try again.
     retried: BTreeSet<ObjectId>,
+    bystanders: Bystanders,
     pub(super) progress: SetProgress,
 }
 
@@ -62,8 +63,7 @@ impl Waves {
         Self {
             units: steps.filter_map(unit).collect(),
             stable_for,
-            retried: BTreeSet::new(),
-            progress: SetProgress::default(),
+            ..Self::default()
         }
     }
 
@@ -147,6 +147,8 @@ impl Waves {
             set.push((Rollout::of(&live, &members).ok()?, unit.limit));
             versions.push(live["metadata"]["resourceVersion"].clone());
         }
+        self.bystanders
+            .expose(set.iter_mut().map(|(rollout, _)| rollout));
         self.progress = SetProgress::of(set.iter().map(|(rollout, _)| rollout));
         self.progress.is_at_rest |= has_failed;
         let is_out = set.iter().all(|(rollout, _)| !rollout.is_under_way());

@@ -98,7 +98,9 @@ fn choose<'a>(set: &'a [(Rollout<'a>, MaxUnavailable)]) -> BTreeSet<&'a str> {
             .map(Place::node)
             .collect()
     };
-    let busy = nodes(|place| place.standing == Standing::At(Phase::Pending));
+    let mut busy = nodes(|place| place.standing == Standing::At(Phase::Pending));
+    let places = set.iter().flat_map(|(rollout, _)| &rollout.places);
+    busy.extend(places.filter(|place| place.is_exposed).map(Place::node));
     let unaware = nodes(|place| place.standing == Standing::Unaware);
     let broken = nodes(|place| place.entry.phase >= Phase::Failing);
     // A node whose agent has yet to see the change keeps its turn, so the order is always the same.

@@ -1,6 +1,7 @@
 //! Where each node stands with a HostUnit, and which nodes go next.
 
 mod admission;
+mod bystanders;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use crate::{Entry, Node, Pace, Phase, Report, Spec, Status};
 pub use admission::{MaxUnavailable, advance};
+pub use bystanders::Bystanders;
 
 /// A Node and its agent's report.
 pub struct Member<'a> {
@@ -35,6 +37,8 @@ pub struct Place<'a> {
     pub admitted: bool,
     pub entry: Entry,
     pub standing: Standing,
+    /// The unit is unchanged, and has not been ready since its node took the set's change.
+    is_exposed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,10 +69,10 @@ impl SetProgress {
             .flat_map(|rollout| &rollout.places)
             .filter(|place| place.is_done())
             .count();
-        let mut under_way = set.filter(|rollout| rollout.is_under_way());
+        let mut under_way = set.clone().filter(|rollout| rollout.is_under_way());
         Self {
             done: done.try_into().unwrap_or(i64::MAX),
-            is_at_rest: under_way.clone().any(Rollout::is_halted)
+            is_at_rest: set.clone().any(Rollout::is_halted)
                 || under_way.all(Rollout::has_run_its_course),
         }
     }
@@ -126,6 +130,7 @@ impl<'a> Rollout<'a> {
                 admitted,
                 entry,
                 standing,
+                is_exposed: false,
             })
         };
         let places = members.iter().filter_map(place).collect();
@@ -155,7 +160,9 @@ impl<'a> Rollout<'a> {
         let is_casualty = |place: &Place<'_>| {
             place.admitted && (place.is_troubled() || place.standing == Standing::Silent)
         };
-        self.is_under_way() && self.places.iter().any(is_casualty)
+        let is_harmed = |place: &Place<'_>| place.is_exposed && place.is_troubled();
+        (self.is_under_way() && self.places.iter().any(is_casualty))
+            || self.places.iter().any(is_harmed)
     }
 }
 

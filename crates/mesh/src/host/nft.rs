@@ -24,6 +24,14 @@ pub(crate) async fn list() -> Option<String> {
         .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// The chains of all tables, without their rules. Empty if they cannot be listed.
+pub(crate) async fn chains() -> String {
+    let output = nft(&["list", "chains"], "").await;
+    output.map_or(String::new(), |output| {
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    })
+}
+
 pub(crate) async fn remove() -> Result<(), Error> {
     run(&Firewall::removal_script()).await
 }

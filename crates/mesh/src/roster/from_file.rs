@@ -61,6 +61,10 @@ impl Roster {
                     .chain(listed)
                     .chain([member.key])
             });
+            let deleted = self
+                .deleted
+                .extract_if(.., |(owner, _)| owner == name && key.is_none());
+            let known = known.chain(deleted.map(|(_, key)| key));
             let is_in_use = |key: &PublicKey| {
                 file.nodes.values().any(|entry| entry.key == *key)
                     || self.members.values().any(|member| member.key == *key)

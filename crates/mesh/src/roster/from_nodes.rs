@@ -5,6 +5,9 @@ use super::{Member, Roster};
 use crate::network::joined;
 use crate::node::{Announcement, NodeFacts, Nodes};
 
+/// An autoscaler deletes Nodes without end.
+const DELETED_KEPT: usize = 1000;
+
 /// What came of reading the Nodes.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Findings {
@@ -71,8 +74,13 @@ impl Roster {
             }
             // A new Node of the same name counts its generations anew.
             (member.node_uid, member.generation) = (None, 0);
-            member.listing.is_some() || *name == self.node
+            let stays = member.listing.is_some() || *name == self.node;
+            self.deleted
+                .extend((!stays).then(|| (name.clone(), member.key)));
+            stays
         });
+        self.deleted
+            .drain(..self.deleted.len().saturating_sub(DELETED_KEPT));
         let deleted = self
             .nodes_seen
             .iter()

@@ -39,6 +39,9 @@ pub(crate) struct Roster {
     pub nodes_seen: BTreeSet<String>,
     /// Deleted Nodes whose kubeguard unit is still to be looked for.
     pub departed: BTreeSet<String>,
+    /// The latest members that went with their Nodes, so that `remove` can still ban their keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deleted: Vec<(String, PublicKey)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +89,7 @@ impl Roster {
             revoked: BTreeMap::new(),
             nodes_seen: BTreeSet::new(),
             departed: BTreeSet::new(),
+            deleted: Vec::new(),
         }
     }
 

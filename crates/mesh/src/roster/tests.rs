@@ -377,3 +377,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn remove_bans_the_key_of_a_member_whose_node_was_deleted_first() {
+    let mut roster = read(&empty(), &file(&[1], "")).unwrap();
+    roster.take_nodes(&nodes(&[node(1), node(2)]));
+    roster.take_nodes(&nodes(&[node(1)]));
+    let roster = read(&roster, &file(&[1], "remove: [node2]\n")).unwrap();
+    let mut roster = read(&roster, &file(&[1], "")).unwrap();
+    roster.take_nodes(&nodes(&[node(1), node(2)]));
+    assert_eq!(roster.peers().count(), 0);
+}

@@ -68,7 +68,6 @@ pub(crate) enum Command {
   moorline manifests --only crds rbac | kubectl apply -f -")]
     Manifests(super::Manifests),
     /// Turn hosts into a kubeadm cluster over SSH, and add and remove nodes
-    #[cfg(feature = "cluster")]
     #[command(name = "cluster", subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline cluster apply -f cluster.yaml")]
     Hosts(super::Hosts),

@@ -4,7 +4,6 @@ mod agent;
 mod definition;
 mod flags;
 mod habits;
-#[cfg(feature = "cluster")]
 mod hosts;
 #[cfg(target_os = "linux")]
 mod mesh;
@@ -20,7 +19,6 @@ pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, 
 pub(crate) use flags::{
     Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating,
 };
-#[cfg(feature = "cluster")]
 pub(crate) use hosts::{ClusterFile, Hosts};
 #[cfg(target_os = "linux")]
 pub(crate) use mesh::{Backend, Mesh, MeshCheck, MeshDown, MeshQuery, MeshUp, RotateKey, Tuning};

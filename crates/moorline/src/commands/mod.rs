@@ -6,7 +6,6 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod daemon;
 mod ejson;
-#[cfg(feature = "cluster")]
 mod hosts;
 mod input;
 mod manifests;
@@ -40,7 +39,6 @@ pub(crate) fn run(command: Command, profile: Profile) -> u8 {
         Command::Mesh(command) => mesh::run(&command),
         Command::Units(command) => units::run(&command, &environment),
         Command::Manifests(arguments) => manifests::run(&arguments),
-        #[cfg(feature = "cluster")]
         Command::Hosts(command) => hosts::run(&command, &environment),
         Command::Completions { shell } => {
             streams::print_result(&crate::arguments::completions(shell, profile))

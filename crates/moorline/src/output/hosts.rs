@@ -93,6 +93,7 @@ pub(crate) fn status_json(spec: &Spec, status: &Status) -> String {
         "ok": status.problems().is_empty(),
         "problem": status.problem,
         "hosts": status.hosts,
+        "strays": status.strays,
     });
     format!("{document:#}\n")
 }

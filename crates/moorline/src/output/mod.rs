@@ -2,7 +2,6 @@
 
 pub(crate) mod console;
 pub(crate) mod github;
-#[cfg(feature = "cluster")]
 pub(crate) mod hosts;
 pub(crate) mod json;
 pub(crate) mod junit;

@@ -11,7 +11,6 @@
 mod support;
 
 mod arguments;
-#[cfg(feature = "cluster")]
 mod cluster;
 mod compatibility;
 mod ejson;

@@ -89,7 +89,9 @@ impl<'a> Healer<'a> {
         // A job's result is taken before the list, which then shows at least what the job did.
         let attempts = self.attempts(systemd);
         let mut listing = inspect::list(systemd).await?;
-        let managed = self.options.sources.resolve(listed, &listing, path);
+        // A start is judged even while the command that named its unit has no answer.
+        let listed = listed.iter().chain(attempts.keys()).cloned().collect();
+        let managed = self.options.sources.resolve(&listed, &listing, path);
         let is_any_stuck = managed.units.iter().any(|name| {
             listing
                 .get(name.as_str())
@@ -126,6 +128,15 @@ impl<'a> Healer<'a> {
                 .filter(|(_, repair)| repair.owed_since.is_some())
             {
                 ledger.entry(name.clone()).or_default().owed_since = repair.owed_since;
+            }
+            // The reload also hides stuck units that the command has not been able to name yet.
+            if self.options.sources.command.is_some() {
+                let names = listing
+                    .values()
+                    .filter(|unit| unit.is_not_found())
+                    .filter_map(|unit| UnitName::parse(&unit.name).ok());
+                let present = names.filter(|name| path.find(name).is_some()).collect();
+                plan::note_stuck(&mut ledger, &present, &listing, clock::now());
             }
             save(&ledger)?;
             if mode == Mode::DryRun {

@@ -198,12 +198,16 @@ impl Case<'_> {
             is_triggered,
             ..
         } = self.seen;
-        let was_reset = self
+        let was_left_failed = self
             .repair
             .setback
             .as_ref()
             .is_some_and(|setback| setback.left_failed);
-        let was_seen_to = |since: Duration| !unit.is_failed() && (*started > since || was_reset);
+        let was_seen_to = |since: Duration| match was_left_failed {
+            true => !unit.is_failed(),
+            // A stop can end in a failure too.
+            false => *started > since,
+        };
         let is_owed = self
             .repair
             .owed_since

@@ -19,6 +19,10 @@ pub(super) struct Goal {
     pub(super) stable_for: Duration,
     /// An instance of our template, which someone else starts and stops.
     pub(super) is_guest: bool,
+    /// It ran until we restarted it, and has not been ready since.
+    pub(super) is_interrupted: bool,
+    /// Its last run is known to have succeeded, whatever its status.
+    pub(super) has_succeeded: bool,
 }
 
 /// What is remembered of a unit between passes.
@@ -58,6 +62,7 @@ pub(super) struct Course {
 const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 /// A failure that comes this long after the last retry starts a new streak.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(300);
+const STOPPED_BY_CONDITION: &str = "it ran before the change, and now one of its conditions is not met; correct that, or leave this node out with MachineMetadata";
 const NOT_REMOUNTED: &str = "the new file is in place, but a mount is never restarted automatically; restart it there when nothing uses it";
 
 impl Track {
@@ -143,6 +148,10 @@ impl Case<'_> {
             () if unit.is_failed() && is_news => {
                 self.fail(Phase::Failed, format!("it failed{}", self.ending()))
             }
+            // Or a mistyped condition would stop it on one node after the other.
+            () if self.facts.is_skipped && is_news && self.goal.is_interrupted => {
+                self.fail(Phase::Failed, STOPPED_BY_CONDITION.to_owned())
+            }
             () if self.facts.is_skipped && is_news => self.fail(
                 Phase::Unverified,
                 "it was skipped, because one of its conditions is not met".to_owned(),
@@ -169,7 +178,8 @@ impl Case<'_> {
             return self.keep_down();
         }
         if self.course.is_outdated && self.track.attempt.is_none() {
-            if !unit.is_down() && !is_running_once {
+            let is_ours_to_revive = unit.is_failed() && self.goal.is_interrupted;
+            if is_ours_to_revive || (!unit.is_down() && !is_running_once) {
                 return self.renew(Verb::TryRestart);
             }
             self.course.is_outdated = false;
@@ -258,8 +268,8 @@ impl Case<'_> {
             Some(timer) => timer.may_be_spent && has_run,
             // Another status may be a success too, or a failure that someone has reset.
             None => {
-                self.track.is_spent |= *is_oneshot && has_run && self.track.attempt.is_some();
-                *is_oneshot && has_run && (*exit_status == 0 || self.track.is_spent)
+                let is_known = self.track.attempt.is_some() || self.goal.has_succeeded;
+                *is_oneshot && has_run && (*exit_status == 0 || is_known)
             }
         }
     }

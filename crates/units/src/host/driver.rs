@@ -142,7 +142,7 @@ impl Driver {
             ..Entry::default()
         };
         let mut telling = name.clone();
-        let (mut followed, mut current) = (Vec::new(), Vec::new());
+        let (mut followed, mut outcomes) = (Vec::new(), Vec::new());
         if let Some(obstacle) = installer.obstacles.get(name) {
             (entry.phase, entry.failures) = (Phase::Failed, record.wish.retry);
             entry.message.clone_from(obstacle);
@@ -152,12 +152,16 @@ impl Driver {
             round.entries.insert(name.clone(), (entry, telling));
             return Ok(followed);
         }
+        if let Some(load) = record.unloadable.as_ref().filter(|_| !record.withdrawn) {
+            (entry.phase, entry.failures) = (Phase::Failed, record.wish.retry);
+            entry.message = format!("systemd does not load its instances ({load})");
+        }
         for unit in self
             .members_of(systemd, installer, name, record, listing)
             .await?
         {
             let member = self.members.entry(unit.clone()).or_default();
-            let (course, state) = member
+            let (course, facts) = member
                 .decide(
                     Inspector {
                         systemd,
@@ -172,27 +176,31 @@ impl Driver {
             round
                 .actions
                 .extend(course.action.map(|action| (unit.clone(), action)));
-            current.extend((!course.is_outdated).then(|| unit.clone()));
             followed.extend((unit == *name || course.phase != Phase::Ready).then(|| unit.clone()));
             if unit == *name {
-                (entry.load, entry.active, entry.sub) = (state.load, state.active, state.sub);
+                (entry.load, entry.active, entry.sub) = (
+                    facts.unit.load.clone(),
+                    facts.unit.active.clone(),
+                    facts.unit.sub.clone(),
+                );
             }
             if course.phase > entry.phase {
                 entry.message = if unit == *name {
-                    course.message
+                    course.message.clone()
                 } else {
                     format!("{unit}: {}", course.message)
                 };
                 (entry.phase, entry.failures, telling) =
-                    (course.phase, member.track.failures, unit);
+                    (course.phase, member.track.failures, unit.clone());
             }
+            outcomes.push((unit, course, facts));
         }
         if record.withdrawn && entry.phase == Phase::Ready {
             round.removable.insert(name.clone());
         }
-        current
-            .iter()
-            .for_each(|unit| installer.mark_current(name, unit));
+        for (unit, course, facts) in outcomes {
+            installer.update(name, |record| remember(record, &unit, &course, &facts));
+        }
         round.entries.insert(name.clone(), (entry, telling));
         Ok(followed)
     }
@@ -289,7 +297,7 @@ impl Member {
         owner: &UnitName,
         record: &Record,
         listing: &Listing,
-    ) -> Result<(Course, Unit), Error> {
+    ) -> Result<(Course, Facts), Error> {
         let (state, wish) = (state_of(record), &record.wish);
         let revision = if record.withdrawn { "" } else { &wish.revision };
         if self.of.0 != revision {
@@ -316,6 +324,11 @@ impl Member {
                 || (!facts.unit.is_loaded() && !record.outdated.is_empty()),
             stable_for: wish.stable_millis.map_or(STABLE_FOR, Duration::from_millis),
             is_guest: owner.is_template(),
+            is_interrupted: record
+                .interrupted
+                .iter()
+                .any(|unit| unit.as_str() == inspector.unit),
+            has_succeeded: record.succeeded.as_ref() == Some(&facts.invocation),
         };
         if goal.is_outdated && !self.was_outdated {
             // A job from before the reload says nothing of the new text.
@@ -323,10 +336,28 @@ impl Member {
         }
         let course = course::decide(goal, &facts, &mut self.track, clock::now());
         self.was_outdated = course.is_outdated;
-        let unit = facts.unit.clone();
-        self.facts = Some((row.cloned(), facts));
-        Ok((course, unit))
+        self.facts = Some((row.cloned(), facts.clone()));
+        Ok((course, facts))
     }
+}
+
+/// Notes what must outlast the agent. Whether that changed the record.
+fn remember(record: &mut Record, unit: &UnitName, course: &Course, facts: &Facts) -> bool {
+    let mut has_changed = !course.is_outdated && record.outdated.remove(unit).is_some();
+    if matches!(
+        course.action,
+        Some(Action::Queue(Verb::Restart | Verb::TryRestart))
+    ) {
+        has_changed |= record.interrupted.insert(unit.clone());
+    }
+    if course.phase == Phase::Ready {
+        has_changed |= record.interrupted.remove(unit);
+        if state_of(record) == State::Launched && facts.is_oneshot && facts.exit_status != 0 {
+            let earlier = record.succeeded.replace(facts.invocation.clone());
+            has_changed |= earlier != record.succeeded;
+        }
+    }
+    has_changed
 }
 
 fn state_of(record: &Record) -> State {
@@ -348,7 +379,7 @@ async fn make_way_for_socket(
             installer.records.contains_key(&name) && !installer.obstacles.contains_key(&name)
         });
         if is_ours && listing.get(&service).is_some_and(|unit| !unit.is_down()) {
-            socket.systemd.queue(Verb::Stop, &service).await?;
+            socket.systemd.stop_alone(&service).await?;
         }
     }
     Ok(())

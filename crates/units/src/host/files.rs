@@ -62,6 +62,11 @@ impl UnitFolder {
         })
     }
 
+    /// Whether there is a file with no trace of our mark. One that was only edited still has it.
+    pub(super) fn is_foreign(&self, name: &UnitName) -> bool {
+        matches!(self.read(name), Ok(OnDisk::Present { text, is_marked: false, .. }) if !text.contains(mark(name).trim()))
+    }
+
     pub(super) fn write(&self, name: &UnitName, text: &str) -> io::Result<()> {
         moorline_agent::write_atomically(
             &self.path(name),

@@ -7,7 +7,7 @@ use std::io;
 use moorline_agent::metrics::counter::Counter;
 use moorline_agent::systemd::{self, Systemd};
 use moorline_agent::{Daemon, Log, StateError, StateFile};
-use moorline_hostunit::{UnitFile, UnitName};
+use moorline_hostunit::{Kind, UnitFile, UnitName};
 
 use super::Options;
 use super::files::{OnDisk, UnitFolder, wanted_links};
@@ -77,6 +77,14 @@ impl Installer {
     /// Writes whatever is missing or differs.
     pub(super) async fn write_files(&mut self) -> Result<(), Error> {
         self.obstacles.clear();
+        let is_replaced =
+            |name: &UnitName, record: &mut Record| record.withdrawn && self.folder.is_foreign(name);
+        for (name, _) in self.records.extract_if(.., is_replaced) {
+            self.log.warn(format_args!(
+                "{name}: withdrawn, but left as it is, since someone has replaced its file"
+            ));
+            self.is_saved = false;
+        }
         let mut due = Vec::new();
         for (name, record) in &mut self.records {
             match note_differences(&self.folder, name, record) {
@@ -130,7 +138,9 @@ impl Installer {
         let listing = inspect::list(systemd).await?;
         for name in due {
             let outdated = self.outdated_runs(systemd, &name, &listing).await?;
+            let unloadable = load_problem(systemd, &name).await?;
             if let Some(record) = self.records.get_mut(&name) {
+                record.unloadable = unloadable;
                 (record.needs_reload, record.outdates_from, self.is_saved) = (false, None, false);
                 record.outdated.extend(outdated);
             }
@@ -168,12 +178,9 @@ impl Installer {
             .is_some_and(|obstacle| obstacle == MASKED)
     }
 
-    pub(super) fn mark_current(&mut self, name: &UnitName, member: &UnitName) {
-        let outdated = self
-            .records
-            .get_mut(name)
-            .and_then(|record| record.outdated.remove(member));
-        self.is_saved &= outdated.is_none();
+    /// `change` says whether it changed anything.
+    pub(super) fn update(&mut self, name: &UnitName, change: impl FnOnce(&mut Record) -> bool) {
+        self.is_saved &= !self.records.get_mut(name).is_some_and(change);
     }
 
     pub(super) fn save(&mut self) -> Result<(), Error> {
@@ -319,6 +326,23 @@ impl Installer {
             }
         }
         Ok(outdated)
+    }
+}
+
+/// systemd reads a template only for an instance, so one is loaded, and never started. Other kinds
+/// of template can need an instance of some form, such as a port.
+async fn load_problem(systemd: &Systemd, name: &UnitName) -> Result<Option<String>, Error> {
+    if !name.is_template() || name.kind() != Kind::Service {
+        return Ok(None);
+    }
+    match systemd
+        .load(&name.as_str().replacen('@', "@probe", 1))
+        .await
+    {
+        Ok(unit) => Ok((!unit.is_loaded()).then_some(unit.load)),
+        // The longer name may be too long.
+        Err(systemd::Error::Refused { .. }) => Ok(None),
+        Err(error) => Err(error.into()),
     }
 }
 

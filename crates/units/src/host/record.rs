@@ -22,6 +22,15 @@ pub(super) struct Record {
     pub(super) outdates_from: Option<u64>,
     /// The runs of an earlier text, as invocation IDs by unit. A template's are its instances'.
     pub(super) outdated: BTreeMap<UnitName, String>,
+    /// Units that ran until we restarted them, and have not been ready since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) interrupted: BTreeSet<UnitName>,
+    /// The run of a one-shot that succeeded, though not with status 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) succeeded: Option<String>,
+    /// A template's load state, if that is not `loaded`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) unloadable: Option<String>,
 }
 
 /// What the cluster wants of one unit here.

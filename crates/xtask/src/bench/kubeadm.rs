@@ -13,9 +13,6 @@ const WORKERS: [&str; 1] = ["w1"];
 const RERUNS: usize = 5;
 
 pub(super) fn run(moorline: &Path, rounds: u32) -> Result<()> {
-    let build = "build --release --package moorline --features cluster";
-    let built = crate::cargo::command().args(build.split(' ')).status()?;
-    ensure!(built.success(), "the build failed");
     let (mut by_hand, mut founding, mut unchanged) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..rounds {
         let (lan, hosts) = boot()?;

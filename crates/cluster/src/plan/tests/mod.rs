@@ -229,3 +229,32 @@ fn a_mesh_address_does_not_follow_the_order_of_the_file() {
         ["cp2", "cp1"]
     );
 }
+
+#[test]
+fn a_control_plane_joins_only_on_the_port_of_the_others() {
+    let mut site = founded([Listed, Omitted, Omitted, Omitted, Omitted, Omitted, Omitted]);
+    site.spec = file(&[Listed, Listed]).unwrap();
+    site.spec.api_port = 7442;
+    assert_refused(&site, Some("cp2"), "set apiBindPort: 6442");
+}
+
+#[test]
+fn a_failed_init_that_was_finished_by_hand_and_used_is_never_reset() {
+    let mut site = Site::new(file(&[Listed]).unwrap());
+    while !matches!(site.next().unwrap()[0], Step::Init { .. }) {
+        site.perform(&site.next().unwrap(), &[Reach::End]);
+    }
+    site.perform(&site.next().unwrap(), &[Reach::Late]);
+    site.truth.cluster = Err("not ready".to_owned());
+    assert!(matches!(site.next().unwrap()[0], Step::Undo { .. }));
+    site.facts("cp1").has_run_users_pods = true;
+    assert_refused(&site, None, "no new one is started");
+}
+
+#[test]
+fn a_host_whose_containers_cannot_be_stopped_is_not_removed() {
+    let mut site = founded(THREE_AND_ONE);
+    site.spec = file(&[Listed, Listed, Listed, Omitted, Omitted, Removed]).unwrap();
+    site.facts("w1").has_runtime = false;
+    assert_refused(&site, Some("w1"), "container runtime");
+}

@@ -34,7 +34,6 @@ pub(super) fn run(arguments: &Manifests) -> u8 {
 }
 
 /// What agents need that run as services of their hosts.
-#[cfg(feature = "cluster")]
 pub(super) fn for_host_services() -> String {
     let parts = PARTS
         .iter()

@@ -4,7 +4,7 @@ use moorline_testbed::hosts::{Host, kubeadm_by_hand};
 use moorline_testbed::{APP_IMAGE, tiers};
 use serde_json::json;
 
-use super::lab::{KUBECTL, Lab, assert_is_reset, entry, eventually, kubectl};
+use super::lab::{ETCDCTL, KUBECTL, Lab, assert_is_reset, entry, eventually, kubectl};
 use crate::support::Launch;
 
 const KUBEGUARD: &str =
@@ -61,6 +61,7 @@ fn a_cluster_is_taken_on_without_rejoining_and_its_worker_removed() {
         w1.run("ls /etc/cni/net.d; systemctl is-active moorline-agent"),
         "10-own.conflist\nactive\n"
     );
+    report_a_stray_etcd_member(&lab, &cp1);
     refuse_changes(&mut lab, &cp1);
 
     w2.write(
@@ -75,7 +76,10 @@ fn a_cluster_is_taken_on_without_rejoining_and_its_worker_removed() {
     ]);
     assert_eq!(identities(), before);
 
-    lab.declare(&[entry(&cp1), entry(&w2)], json!(["w1", "w99"]));
+    // What kube-proxy leaves in its default mode, beside a rule of the host's own.
+    w1.run("iptables -t nat -N KUBE-SERVICES; iptables -t nat -A OUTPUT -j KUBE-SERVICES; iptables -A INPUT -p udp --dport 9 -j DROP");
+    let leaver = json!({"name": "w1", "ssh": {"user": "operator"}});
+    lab.declare(&[entry(&cp1), entry(&w2)], json!([leaver, "w99"]));
     block_the_drain(&lab, &cp1);
     assert_eq!(identities(), before);
     let token = w1.run("cat /var/lib/moorline/cluster/token");
@@ -88,10 +92,29 @@ fn a_cluster_is_taken_on_without_rejoining_and_its_worker_removed() {
         "kubeadm reset",
     ]);
     assert_is_reset(&w1);
+    w1.run(
+        "iptables -C INPUT -p udp --dport 9 -j DROP; journalctl | grep 'publickey for operator'",
+    );
     eventually(&cp1, &format!("{with_token} | grep 401"));
     assert_eq!(
         cp1.run("ls /etc/systemd/system | grep kubeguard; pgrep -cx sleep"),
         "kubeguard-peer-w10.service\n1\n"
+    );
+}
+
+fn report_a_stray_etcd_member(lab: &Lab<'_>, control_plane: &Host) {
+    control_plane.run(&format!(
+        "{ETCDCTL} member add ghost --learner --peer-urls https://10.77.0.200:2380"
+    ));
+    for command in ["status", "apply"] {
+        lab.cluster(command)
+            .run()
+            .exits(1)
+            .says(&["at 10.77.0.200", "has no Node"]);
+    }
+    eventually(
+        control_plane,
+        &format!("{ETCDCTL} member remove $({ETCDCTL} member list | grep unstarted | cut -d, -f1)"),
     );
 }
 

@@ -14,6 +14,7 @@ fn every_problem_of_every_host_is_reported_at_once() {
     let [cp1, w1] = ["cp1", "w1"].map(|name| lan.host(name, &[]));
     let lab = Lab::new(&lan);
     cp1.run("systemd-socket-activate --listen 127.0.0.1:6443 true >/dev/null 2>&1 & until ss -Htln | grep -q :6443; do sleep 0.1; done");
+    cp1.run("rm /usr/lib/cni/portmap");
     w1.run("rm /etc/sudoers.d/operator");
     let mut settings = format!(
         "Host behind\nHostName {}\nProxyJump {}\n",
@@ -55,6 +56,7 @@ fn every_problem_of_every_host_is_reported_at_once() {
         .cluster("apply --yes --agent-binary not-a-program")
         .run();
     run.exits(1).says(&[
+        "cp1: it has no CNI plugin portmap in /usr/lib/cni",
         "cp1: it has no kubeadm",
         "cp1: it has no kubelet",
         "cp1: it needs a Moorline built for Linux on",

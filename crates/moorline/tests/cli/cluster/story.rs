@@ -162,6 +162,12 @@ fn assert_is_whole(lab: &Lab<'_>, control_plane: &Host) {
         "w1",
         "worker",
     ]);
+    control_plane.run("sysctl net.bridge.bridge-nf-call-iptables=0");
+    lab.cluster("status")
+        .run()
+        .exits(1)
+        .says(&["cp3", "br_netfilter"]);
+    control_plane.run("sysctl net.bridge.bridge-nf-call-iptables=1");
     let status = lab.cluster("status --output json").run().json();
     assert_eq!(
         (&status["ok"], &status["hosts"][3]["etcd"]),

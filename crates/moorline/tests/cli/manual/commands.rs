@@ -7,7 +7,7 @@ use moorline_testbed::{CONTEXT, ControlPlane, Credentials, Options};
 use serde_json::json;
 
 use super::shell::{Pipeline, pipelines};
-use super::{Page, assert_none, pages};
+use super::{assert_none, pages};
 use crate::support::help::EVERY_HELP;
 use crate::support::manifests::{config_map, deployment, with_metadata};
 use crate::support::{Launch, Project, Run};
@@ -72,7 +72,7 @@ fn every_command_that_is_shown_is_accepted() {
             .map_or("", |(_, rest)| rest);
         check("--help", examples, false);
     }
-    for page in pages().into_iter().filter(Page::is_built) {
+    for page in pages() {
         for block in page.shell_blocks() {
             check(page.name(), block, false);
         }

@@ -51,11 +51,6 @@ impl Page {
         self.path.file_name().unwrap().to_str().unwrap()
     }
 
-    /// Whether the program under test has the commands that this page describes.
-    fn is_built(&self) -> bool {
-        cfg!(feature = "cluster") || self.name() != "cluster.md"
-    }
-
     /// The text outside code blocks.
     fn prose(&self) -> String {
         self.text.split("```").step_by(2).collect()

@@ -78,7 +78,7 @@ fn every_flag_that_heads_a_row_exists() {
     let flags = EVERY_HELP.iter().flat_map(|help| help.flags());
     let real = BTreeSet::from_iter(flags.map(|(flag, _)| flag));
     let mut faults = Vec::new();
-    for page in reference().into_iter().filter(Page::is_built) {
+    for page in reference() {
         let heads = page
             .text
             .lines()

@@ -50,6 +50,14 @@ fn the_mtu_follows_the_route_to_each_peer_and_the_check_finds_a_smaller_link() {
     distribute(&[&alpha, &beta], &file(&[&alpha, &beta], "mtu: 1100\n"));
     alpha.await_pass();
     assert_eq!(alpha.status()["mtu"], 1100);
+
+    // What Docker does to a host.
+    alpha.run("iptables -P FORWARD DROP");
+    assert!(
+        alpha.status()["notices"]
+            .to_string()
+            .contains("table ip filter drops forwarded packets")
+    );
 }
 
 #[test]

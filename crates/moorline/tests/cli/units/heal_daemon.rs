@@ -58,3 +58,27 @@ fn the_daemon_reacts_to_files_and_signals_through_restarts_of_systemd_and_the_bu
             .contains("Failed with result")
     );
 }
+
+#[test]
+fn a_slow_command_loses_no_stuck_unit_and_no_back_off() {
+    let Some(lan) = tiers::systemd_hosts() else {
+        return;
+    };
+    let host = boot(&lan, "alpha");
+    want(&host, "all", "near.service far.service doomed.service");
+    provide(&host, "near.service", SLEEPER);
+    provide(&host, "far.service", SLEEPER);
+    provide(&host, "doomed.service", "[Service]\nExecStart=/bin/false\n");
+    host.write(
+        "/run/list",
+        "test -e /run/answers || exit 1; sleep 1.5; echo far.service; echo doomed.service",
+    );
+    host.run("systemd-run --unit healer -p Type=notify moorline units heal --interval 1s --unit near --units-from 'sh /run/list'");
+    host.await_state("near.service", RUNNING);
+    assert_eq!(host.state("far.service"), DEAD);
+
+    // Only the resync can notice this.
+    host.run("touch /run/answers");
+    host.await_state("far.service", RUNNING);
+    host.await_success("journalctl -u healer | grep 'doomed.service: .*backing off for 10 s'");
+}

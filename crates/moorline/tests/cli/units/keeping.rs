@@ -90,12 +90,13 @@ fn every_kind_of_unit_is_installed_changed_and_withdrawn() {
     );
 
     host.run("touch /srv/data/kept; systemctl start echo.service worker@2.service");
+    host.run("systemd-run --unit client -p Requires=echo.service sleep infinity");
     write(2);
     set.deploy("")
         .run()
         .exits(0)
         .says(&["srv-data.mount on gamma", "never restarted"]);
-    host.run("test -e /srv/data/kept -a -S /run/echo2");
+    host.run("test -e /srv/data/kept -a -S /run/echo2; systemctl is-active client; systemctl stop client");
     assert_eq!(host.run("cat /run/kinds"), "setup1\nsetup2\n");
     assert_eq!(
         ["slow", "worker@1", "worker@2"].map(|unit| fleet.versions(unit)[2].clone()),
@@ -176,4 +177,43 @@ fn the_declared_state_outranks_what_is_done_by_hand() {
     host.sh("moorline agent --node gamma --units --kubeconfig /etc/kubeconfig --listen off")
         .exits(1)
         .says(&["another moorline"]);
+}
+
+#[test]
+fn a_rollback_brings_back_the_instance_that_a_bad_template_took_down() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let host = &fleet.hosts[2];
+    let set = fleet.set("guest");
+    let deploy = |version| {
+        set.unit("guest@.service", &format!("{WEST}{}", versioned(version)))
+            .deploy("")
+            .run()
+    };
+    deploy(1).exits(0);
+    host.run("touch /run/guest@a-broken-2; systemctl start guest@a");
+    deploy(2).exits(1).says(&["guest@a.service"]);
+    set.moorline("rollback --global --stable-for 0s")
+        .run()
+        .exits(0);
+    assert_eq!(fleet.versions("guest@a")[2], "1");
+}
+
+#[test]
+fn a_loaded_service_that_another_unit_starts_when_it_succeeds_runs_on() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let host = &fleet.hosts[2];
+    let set = fleet.set("sequel");
+    set.unit(
+        "sequel.service",
+        &format!("{WEST}{SLEEPER}[X-Moorline]\nState=loaded\n"),
+    );
+    set.deploy("").run().exits(0);
+    host.write(
+        "/etc/systemd/system/prequel.service",
+        "[Unit]\nOnSuccess=sequel.service\n[Service]\nType=oneshot\nExecStart=/bin/true\n",
+    );
+    host.run("systemctl start prequel");
+    host.await_state("sequel.service", RUNNING);
+    set.deploy("").run().exits(0);
+    assert_eq!(host.state("sequel.service"), RUNNING);
 }

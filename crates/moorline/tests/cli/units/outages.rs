@@ -14,6 +14,10 @@ fn units_outlast_outages_and_no_silent_node_passes() {
     set.unit("web.service", &format!("{all}{}", versioned(1)));
     set.unit("tick.timer", &format!("{all}[Timer]\nOnActiveSec=1h\n"))
         .unit("tick.service", &format!("{all}{SLEEPER}"));
+    let once =
+        "[Service]\nType=oneshot\nExecStart=-/bin/sh -c 'echo ran >>/var/tmp/once; exit 1'\n";
+    set.unit("once.service", &format!("{all}{once}"))
+        .unit("given.service", &format!("{all}{SLEEPER}"));
     set.unit("old.service", &format!("{all}{SLEEPER}"))
         .deploy("")
         .run()
@@ -54,7 +58,9 @@ fn without_an_agent(fleet: &Fleet, set: &Set) {
 
     // Meanwhile someone runs an edited unit, and removes another by hand.
     beta.run("systemctl stop agent; cd /etc/systemd/system; sed -i s/VERSION=2/VERSION=9/ web.service; systemctl stop old; rm old.service; systemctl daemon-reload; systemctl restart web");
+    beta.write("/etc/systemd/system/given.service", SLEEPER);
     set.withdraw("old.service")
+        .withdraw("given.service")
         .deploy("--no-verify-result")
         .run()
         .exits(0);
@@ -62,6 +68,18 @@ fn without_an_agent(fleet: &Fleet, set: &Set) {
     set.deploy("").run().exits(0);
     assert_eq!(fleet.versions("web"), ["2", "2", "2"]);
     fleet.each(|host| host.await_success("! find /etc/systemd/system | grep old.service"));
+    beta.run("test -e /etc/systemd/system/given.service; systemctl is-active given");
+    assert_eq!(
+        fleet.each(|host| host.run("cat /var/tmp/once")),
+        ["ran\n"; 3]
+    );
+    // The restarted agent waited to hear what is wanted now.
+    assert_eq!(
+        beta.journal("agent.service")
+            .matches("old.service: starting")
+            .count(),
+        1
+    );
 }
 
 fn without_the_api_server(fleet: &Fleet) {

@@ -101,12 +101,17 @@ fn nothing_passes_that_does_not_run() {
             "bad-setting",
         ),
         (
+            "misspelt@.service",
+            "[Service]\nExecStrat=/bin/true\n",
+            "bad-setting",
+        ),
+        (
             "alone.timer",
             "[Timer]\nOnActiveSec=1h\n",
             "to trigger not loaded",
         ),
     ];
-    let sets = cases.map(|(unit, ..)| fleet.set(unit.split('.').next().unwrap()));
+    let sets = cases.map(|(unit, ..)| fleet.set(unit.split(['.', '@']).next().unwrap()));
     let deploys = Vec::from_iter(sets.iter().zip(cases).map(|(set, (unit, text, _))| {
         set.unit(unit, text)
             .deploy("--stable-for 1h --failure-grace 0s")
@@ -210,4 +215,63 @@ fn a_withdrawal_needs_a_running_successor_and_stops_nothing_else() {
     set.deploy("--allow-mass-prune").run().exits(0);
     alpha.await_success("test ! -e /etc/systemd/system/needed.service");
     assert_eq!(alpha.state("theirs.service"), RUNNING);
+}
+
+#[test]
+fn an_unchanged_unit_that_the_change_breaks_halts_it() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let set = fleet.set("pair");
+    let store = |version: u8| {
+        format!(
+            "{}ExecStartPost=/bin/sh -c 'echo {version} >/run/schema'\n",
+            versioned(version)
+        )
+    };
+    let reader = "[Unit]\nRequires=store.service\nAfter=store.service\n\
+        [Service]\nRestart=always\nRestartSec=1h\nExecStartPre=/bin/grep -x 1 /run/schema\nExecStart=/bin/sleep infinity\n";
+    set.unit("store.service", &store(1))
+        .unit("reader.service", reader);
+    set.deploy("").run().exits(0);
+    set.unit("store.service", &store(2));
+    // The time that the store must stay up lets the reader's failure be known first.
+    let run = set.deploy("--stable-for 5s --failure-grace 10s").run();
+    run.exits(1).says(&["reader.service on alpha"]);
+    assert_eq!(fleet.versions("store"), ["2", "1", "1"]);
+}
+
+#[test]
+fn as_many_nodes_change_at_once_as_the_unit_allows() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let set = fleet.set("wide");
+    fleet.each(|host| host.run("touch /run/wide-held"));
+    set.unit(
+        "wide.service",
+        &format!("{}[X-Moorline]\nMaxUnavailable=2\n", versioned(1)),
+    );
+    let mut deploy = set.deploy("").start();
+    for host in &fleet.hosts[..2] {
+        host.await_state("wide.service", "loaded/activating/start-pre");
+    }
+    assert_eq!(fleet.hosts[2].state("wide.service"), "");
+    fleet.each(|host| host.run("rm /run/wide-held"));
+    deploy.finish().exits(0);
+}
+
+#[test]
+fn a_condition_that_stops_a_running_service_halts_the_rollout() {
+    let Some(fleet) = Fleet::shared() else { return };
+    let set = fleet.set("guarded");
+    set.unit("guarded.service", SLEEPER)
+        .deploy("")
+        .run()
+        .exits(0);
+    set.unit(
+        "guarded.service",
+        &format!("[Unit]\nConditionPathExists=/mistyped\n{SLEEPER}"),
+    );
+    set.deploy("")
+        .run()
+        .exits(1)
+        .says(&["guarded.service on alpha", "one of its conditions"]);
+    assert_eq!(fleet.states("guarded.service")[1..], [RUNNING, RUNNING]);
 }

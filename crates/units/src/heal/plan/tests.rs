@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::heal::sources::{SearchPath, Sources};
 use crate::state::unit;
 
 #[derive(Clone, Debug)]
@@ -74,21 +75,22 @@ impl World {
     }
 
     fn plan(&mut self, has_reloaded: bool) -> Plan {
-        let managed = self.units.iter().filter(|(_, model)| model.is_managed);
-        let seen: BTreeMap<_, _> = managed
-            .map(|(name, model)| (name.clone(), model.seen.clone()))
-            .collect();
         let listing = self
             .units
             .iter()
             .map(|(name, model)| (name.to_string(), model.seen.unit.clone()))
             .collect();
-        note_stuck(
-            &mut self.ledger,
-            &seen.keys().cloned().collect(),
-            &listing,
-            self.now,
-        );
+        let listed = self.units.iter().filter(|(_, model)| model.is_managed);
+        let listed = listed.map(|(name, _)| name.clone()).collect();
+        let sources = Sources::new(&["other-*".to_owned()], &[], Some("true")).unwrap();
+        let managed = sources
+            .resolve(&listed, &listing, &SearchPath(Vec::new()))
+            .units;
+        let seen = managed
+            .iter()
+            .map(|name| (name.clone(), self.units[name].seen.clone()))
+            .collect();
+        note_stuck(&mut self.ledger, &managed, &listing, self.now);
         plan(&seen, &mut self.ledger, has_reloaded, self.now)
     }
 
@@ -195,13 +197,37 @@ fn a_unit_that_keeps_failing_is_tried_ever_less_often() {
 
 #[test]
 fn a_debt_is_void_once_someone_has_started_and_stopped_the_unit() {
-    let mut world = stuck_service(true);
-    world.pass(true);
-    let later = world.now + SETTLING;
-    world
-        .units
-        .values_mut()
-        .for_each(|model| model.seen.started = later);
-    world.pass(false);
-    assert!(world.starts.is_empty() && world.ledger.is_empty());
+    for states in ["loaded/inactive/dead", "loaded/failed/failed"] {
+        let mut world = stuck_service(true);
+        world.pass(true);
+        for Model { seen, .. } in world.units.values_mut() {
+            (seen.unit, seen.started) = (unit("", states), world.now + SETTLING);
+        }
+        world.pass(false);
+        assert_eq!(world.starts, [], "{states}");
+    }
+}
+
+#[test]
+fn a_repair_that_someone_cancels_or_whose_crash_loop_they_stop_is_given_up() {
+    for (states, result) in [
+        ("loaded/inactive/dead", "canceled"),
+        ("loaded/activating/auto-restart", "done"),
+    ] {
+        let mut world = stuck_service(true);
+        world.pass(false);
+        for Model { seen, .. } in world.units.values_mut() {
+            seen.unit = unit("", states);
+            seen.attempt.as_mut().unwrap().result = Some(result.to_owned());
+        }
+        world.pass(false);
+        for Model { seen, .. } in world.units.values_mut() {
+            seen.unit = unit("", "loaded/inactive/dead");
+        }
+        (0..20).for_each(|_| drop(world.pass(false)));
+        assert!(
+            world.starts.len() == 1 && world.ledger.is_empty(),
+            "{states}"
+        );
+    }
 }

@@ -9,6 +9,8 @@ const LAUNCHED: Goal = Goal {
     is_outdated: false,
     stable_for: Duration::from_secs(5),
     is_guest: false,
+    is_interrupted: false,
+    has_succeeded: false,
 };
 
 fn facts(states: &str) -> Facts {
