@@ -32,6 +32,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # cargo cannot install from a shallow clone.
+          fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: sudo apt-get update && sudo apt-get install --yes busybox ca-certificates nftables
       - run: cargo xtask dist
@@ -39,6 +41,10 @@ jobs:
         run: test "$(target/release/moorline version)" = "moorline ${GITHUB_REF_NAME#v}"
       - name: Install and use these very files
         run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" "MOORLINE_DIST=$PWD/dist" cargo xtask test artefacts
+      - name: Install from the repository, and run that outside the checkout
+        run: |
+          cargo install --locked --git "file://$PWD" --root "$RUNNER_TEMP/installed" moorline
+          cd "$RUNNER_TEMP" && installed/bin/moorline manifests --only crds
       - uses: actions/upload-artifact@v4
         with:
           name: dist

@@ -12,7 +12,7 @@ mod report;
 mod state;
 
 pub use daemon::{Busy, Daemon, Job};
-pub use log::{Level, Log};
+pub use log::Log;
 pub use prometheus_client::metrics;
 pub use report::{Reporter, Section};
-pub use state::{StateError, StateFile, lock, write_atomically};
+pub use state::{StateError, StateFile, lock, lock_within, unless_absent, write_atomically};

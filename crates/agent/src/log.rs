@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+enum Level {
     Info,
     Warning,
     Error,
@@ -44,7 +44,7 @@ impl Log {
         self.write(Level::Error, message);
     }
 
-    pub fn write(&self, level: Level, message: impl Display) {
+    fn write(&self, level: Level, message: impl Display) {
         (self.0.sink)(&line(level, &message.to_string(), self.0.to_journal));
     }
 

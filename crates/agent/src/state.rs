@@ -5,9 +5,12 @@ use std::io::{self, ErrorKind, Write};
 use std::marker::PhantomData;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 /// A value kept as `{"format": N, "state": ...}`, which only its owner can read.
 pub struct StateFile<T> {
@@ -18,9 +21,9 @@ pub struct StateFile<T> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
-    #[error("{path} cannot be read: {cause}")]
+    #[error("{path} cannot be read: {cause}{}", advice(cause))]
     Unreadable { path: PathBuf, cause: io::Error },
-    #[error("{path} cannot be written: {cause}")]
+    #[error("{path} cannot be written: {cause}{}", advice(cause))]
     Unwritable { path: PathBuf, cause: io::Error },
     /// The parser's own message could quote a secret.
     #[error("{path}:{line}: the file is damaged; restore it, or move it away to start afresh")]
@@ -31,6 +34,13 @@ pub enum StateError {
     Format { path: PathBuf, found: u32 },
     #[error("another moorline holds {0}; stop it first")]
     Locked(PathBuf),
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied => "; run this as root",
+        _ => "",
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,15 +61,12 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
     /// `None` only if there is no such file.
     pub fn load(&self) -> Result<Option<T>, StateError> {
         let path = || self.path.clone();
-        let bytes = match fs::read(&self.path) {
-            Ok(bytes) => bytes,
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(cause) => {
-                return Err(StateError::Unreadable {
-                    path: path(),
-                    cause,
-                });
-            }
+        let unreadable = |cause| StateError::Unreadable {
+            path: path(),
+            cause,
+        };
+        let Some(bytes) = unless_absent(fs::read(&self.path)).map_err(unreadable)? else {
+            return Ok(None);
         };
         let damaged = |error: serde_json::Error| StateError::Damaged {
             path: path(),
@@ -116,6 +123,27 @@ pub fn write_atomically(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> 
     };
     write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
     File::open(folder)?.sync_all()
+}
+
+/// `None` only if there is no such file.
+pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Like [`lock`], but waits for another holder.
+pub async fn lock_within(path: &Path, patience: Duration) -> Result<File, StateError> {
+    let started = Instant::now();
+    loop {
+        match lock(path) {
+            Err(StateError::Locked(_)) if started.elapsed() < patience => {
+                tokio::time::sleep(LOCK_RETRY).await
+            }
+            result => return result,
+        }
+    }
 }
 
 /// Keeps other processes out until the returned file is dropped, or this process ends.

@@ -31,5 +31,6 @@ pub use lease::{Acquisition, Lock};
 pub use logs::LogRequest;
 pub use read::{Freshness, Listing, Scope};
 pub use resource::{Address, Resource, Shape};
+pub use retry::doubling;
 pub use watch::Change;
 pub use write::{Deletion, FIELD_MANAGER, Mode, Reply};

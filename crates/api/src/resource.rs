@@ -105,13 +105,22 @@ impl Resource {
             .unwrap_or_else(|| Self::namespaced("", "v1", kind, ""))
     }
 
-    /// A custom kind whose plural is regular, and that has no status subresource.
-    pub fn cluster_scoped(group: &str, version: &str, kind: &str) -> Self {
+    /// A kind whose plural is regular, and whose status is of no interest.
+    pub fn regular(api_version: &str, kind: &str, namespaced: bool) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let singular = kind.to_lowercase();
+        let plural = singular
+            .strip_suffix('y')
+            .map_or(format!("{singular}s"), |stem| format!("{stem}ies"));
         Self {
-            namespaced: false,
+            namespaced,
             has_status: false,
-            ..Self::namespaced(group, version, kind, &format!("{}s", kind.to_lowercase()))
+            ..Self::namespaced(group, version, kind, &plural)
         }
+    }
+
+    pub fn cluster_scoped(group: &str, version: &str, kind: &str) -> Self {
+        Self::regular(&format!("{group}/{version}"), kind, false)
     }
 
     pub fn api_version(&self) -> String {

@@ -60,9 +60,14 @@ pub(crate) fn delay(error: &Error, situation: &Situation) -> Option<Duration> {
 }
 
 pub(crate) fn backoff(failures: u32) -> Duration {
-    FIRST_DELAY
-        .saturating_mul(1 << failures.saturating_sub(1).min(16))
-        .min(LONGEST_DELAY)
+    doubling(FIRST_DELAY, LONGEST_DELAY, failures)
+}
+
+/// `first` after one failure, and twice as long after each further one.
+pub fn doubling(first: Duration, longest: Duration, failures: u32) -> Duration {
+    first
+        .saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)))
+        .min(longest)
 }
 
 /// Lengthens a wait by up to a quarter, so that parallel requests do not return together.

@@ -5,14 +5,12 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::stored;
-
 /// Of the first certificate, so that the layout of the file does not matter.
 pub(crate) fn digest(pem: &[u8]) -> String {
     match CertificateDer::from_pem_slice(pem) {
-        Ok(certificate) => stored::digest(certificate),
+        Ok(certificate) => crate::digest(certificate),
         // Still unlike that of any cluster.
-        Err(_) => stored::digest(pem),
+        Err(_) => crate::digest(pem),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a command has to tell.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn new(message: impl Display) -> Self {
+    pub fn new(message: impl Display) -> Self {
         Self {
             host: None,
             message: message.to_string(),
@@ -43,6 +43,15 @@ impl Failure {
         Self {
             host: Some(host.to_owned()),
             ..Self::new(message)
+        }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Some(host) => write!(f, "{host}: {}", self.message),
+            None => f.write_str(&self.message),
         }
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Facts {
     /// Whether kube-proxy's rules apply to packets between its own pods.
     pub filters_bridges: bool,
     pub has_run_users_pods: bool,
+    /// Whether kubeadm got as far as to finalize the kubelet, which takes a working API server.
+    pub has_had_api_server: bool,
     /// How far its clock is ahead of ours.
     pub clock_offset_seconds: i64,
     pub addresses: BTreeSet<Ipv4Addr>,
@@ -158,7 +160,7 @@ mod tests {
     use crate::stored;
 
     #[test]
-    fn the_first_formats_are_read() {
+    fn a_hosts_notes_of_format_1_are_read() {
         let identity: Identity =
             stored::parse(include_str!("../samples/identity-v1.json")).unwrap();
         assert_eq!((&*identity.cluster, &*identity.node), ("lab", "cp1"));

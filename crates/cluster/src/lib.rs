@@ -12,7 +12,6 @@ pub mod node;
 mod access;
 mod certificates;
 mod commands;
-mod credentials;
 mod etcd;
 mod event;
 mod execute;
@@ -25,7 +24,9 @@ mod observe;
 mod plan;
 mod record;
 mod remote;
+mod renewal;
 mod request;
+mod resources;
 mod secret;
 mod setup;
 mod spec;
@@ -34,8 +35,16 @@ mod stored;
 mod world;
 
 pub use commands::{Options, PlannedStep, apply, kubeconfig, plan, status};
-#[cfg(target_os = "linux")]
-pub use credentials::renew;
 pub use event::{Event, Failure};
+#[cfg(target_os = "linux")]
+pub use renewal::renew;
 pub use spec::{Role, Spec};
 pub use status::{Condition, HostStatus, Status};
+
+/// The SHA-256 of `content`, as `sha256sum` prints it.
+fn digest(content: impl AsRef<[u8]>) -> String {
+    hex::encode(ring::digest::digest(
+        &ring::digest::SHA256,
+        content.as_ref(),
+    ))
+}

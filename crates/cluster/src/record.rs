@@ -133,8 +133,11 @@ mod tests {
     const SAMPLE: &str = include_str!("../samples/record-v1.json");
 
     #[test]
-    fn the_first_format_is_read() {
+    fn a_clusters_record_of_format_1_is_read_whole() {
         let record = Record::parse(SAMPLE).unwrap();
+        let [kept, written] = [SAMPLE, &crate::stored::render(&record)]
+            .map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+        assert_eq!(kept, written);
         assert_eq!(record.members["cp1"].api, "10.243.0.1:6442".parse().ok());
         assert_eq!(record.phase("w1"), Some(Phase::Leaving));
         assert!(record.has_removed("old"));

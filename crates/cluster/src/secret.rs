@@ -24,7 +24,7 @@ impl Secret {
     }
 
     pub(crate) fn certificate_key() -> Result<Self, String> {
-        Ok(Self(crate::stored::hex(&random::<32>()?)))
+        Ok(Self(hex::encode(random::<32>()?)))
     }
 
     pub(crate) fn expose(&self) -> &str {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::facts::{Facts, Identity};
 use crate::names::{self, PROGRAM};
 use crate::record::Record;
-use crate::stored::{self, digest};
 use crate::world::Cluster;
+use crate::{digest, stored};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {

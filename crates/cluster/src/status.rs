@@ -18,14 +18,13 @@ use crate::world::{Cluster, EtcdMember, World};
 
 const MESH_CHECK_LIMIT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Status {
     /// Why the cluster could not be asked.
-    pub problem: Option<String>,
+    problem: Option<String>,
     pub hosts: Vec<HostStatus>,
     /// What is wrong with etcd members that belong to no host.
-    pub strays: Vec<String>,
+    strays: Vec<String>,
 }
 
 /// A condition is `None` where it does not apply, or could not be looked at.
@@ -212,7 +211,11 @@ impl Condition {
 
 fn readiness(name: &str, cluster: &Cluster, has_mesh: bool) -> Condition {
     let Some(node) = cluster.nodes.get(name) else {
-        return Condition::unmet("no Node", "it has not joined", Remedy::Wait);
+        return Condition::unmet(
+            "no Node",
+            "it has not joined; run `moorline cluster apply`",
+            Remedy::Wait,
+        );
     };
     let lacks_network = !has_mesh
         && cluster
@@ -245,12 +248,14 @@ fn etcd(name: &str, cluster: &Cluster) -> Condition {
         (None, Some(member)) if member.is_learner => {
             ("learner", "its etcd is still a learner".to_owned())
         }
-        (None, Some(member)) if !member.is_healthy => {
-            ("unhealthy", "its etcd is not healthy".to_owned())
-        }
-        _ if recorded.is_some_and(|api| !cluster.ready_api_servers.contains(&api)) => {
-            ("voter, no API", "its API server is not ready".to_owned())
-        }
+        (None, Some(member)) if !member.is_healthy => (
+            "unhealthy",
+            "its etcd is not healthy; see `crictl ps -a` there".to_owned(),
+        ),
+        _ if recorded.is_some_and(|api| !cluster.ready_api_servers.contains(&api)) => (
+            "voter, no API",
+            "its API server is not ready; see `crictl ps -a` there".to_owned(),
+        ),
         _ => return Condition::met("voter"),
     };
     Condition::unmet(state, problem, Remedy::Wait)
@@ -271,7 +276,11 @@ fn stray_problem(member: &EtcdMember) -> Option<String> {
 /// What `moorline mesh check` says on the host.
 async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Condition {
     if facts.program.is_none() || facts.identity.is_none() {
-        return Condition::unmet("not set up", "its mesh has not been set up", Remedy::Wait);
+        return Condition::unmet(
+            "not set up",
+            "its mesh has not been set up; run `moorline cluster apply`",
+            Remedy::Wait,
+        );
     }
     if !facts.filters_bridges {
         let problem = "its pods cannot reach each other through a Service; \
@@ -338,7 +347,7 @@ async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Co
 
 async fn read_reports(fleet: &Fleet<'_>, world: &World) -> Result<BTreeMap<String, Value>, String> {
     world.cluster.as_ref().map_err(String::clone)?;
-    let resource = objects::kind(&format!("{GROUP}/{VERSION}"), REPORT_KIND, false);
+    let resource = moorline_api::Resource::cluster_scoped(GROUP, VERSION, REPORT_KIND);
     let reports = objects::list(&fleet.access()?.client, &resource, "", "")
         .await
         .map_err(|error| error.to_string())?;
@@ -365,7 +374,11 @@ fn units(
         }
     };
     if let Err(cause) = report.valid_until(now) {
-        return Condition::unmet("no agent", cause, Remedy::Wait);
+        return Condition::unmet(
+            "no agent",
+            format!("{cause}; see `systemctl status moorline-agent` there"),
+            Remedy::Wait,
+        );
     }
     let (ready, unwell): (Vec<_>, Vec<_>) = report
         .entries()
@@ -379,7 +392,10 @@ fn units(
         true => Condition::met(state),
         false => Condition::unmet(
             state,
-            format!("these units are not as declared: {}", names.join(", ")),
+            format!(
+                "these units are not as declared: {}; see `moorline units list --node {name}`",
+                names.join(", ")
+            ),
             Remedy::Ignore,
         ),
     }

@@ -23,10 +23,5 @@ pub const REPORT_KIND: &str = "NodeReport";
 /// 64 bits of SHA-256, in hex. Digests are stored, so the result for a given text must never change.
 fn digest(text: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest
-        .as_ref()
-        .iter()
-        .take(8)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(&digest.as_ref()[..8])
 }

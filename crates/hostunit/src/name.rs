@@ -127,7 +127,7 @@ impl UnitName {
     }
 
     /// The name of its HostUnit. The digest keeps apart names that are spelt alike there.
-    pub fn object_name(&self) -> String {
+    pub(crate) fn object_name(&self) -> String {
         let words = self
             .text
             .split(|character: char| !character.is_ascii_alphanumeric());

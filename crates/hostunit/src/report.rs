@@ -78,7 +78,7 @@ impl<'a> Report<'a> {
         let until = heartbeat.checked_add(validity).unwrap_or(heartbeat);
         match section["data"]["problem"].as_str() {
             _ if self.0["format"] != FORMAT => Err(format!(
-                "its report has format {}, which this moorline cannot read",
+                "its report has format {}, which this moorline cannot read; use the agent's version",
                 self.0["format"]
             )),
             _ if !validity.is_positive() => Err(format!("its agent stopped at {heartbeat:.0}")),

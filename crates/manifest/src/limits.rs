@@ -10,13 +10,13 @@ pub const INPUT_BYTES: usize = 128 * MIB;
 pub const DEPTH: usize = 100;
 
 /// Values that aliases may add to one document.
-pub const DOCUMENT_ALIAS_NODES: usize = 500_000;
+pub(crate) const DOCUMENT_ALIAS_NODES: usize = 500_000;
 
 /// Bytes of text that aliases may add to one document.
-pub const DOCUMENT_ALIAS_BYTES: usize = 16 * MIB;
+pub(crate) const DOCUMENT_ALIAS_BYTES: usize = 16 * MIB;
 
 /// Values that aliases may add to all documents together.
-pub const TOTAL_ALIAS_NODES: usize = 4_000_000;
+pub(crate) const TOTAL_ALIAS_NODES: usize = 4_000_000;
 
 /// Bytes of text that aliases may add to all documents together.
-pub const TOTAL_ALIAS_BYTES: usize = 128 * MIB;
+pub(crate) const TOTAL_ALIAS_BYTES: usize = 128 * MIB;

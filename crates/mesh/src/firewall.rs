@@ -76,12 +76,10 @@ impl Firewall {
 
     fn mark(&self) -> String {
         let digest = digest(&SHA256, self.rules.join("\n").as_bytes());
-        let hex = digest
-            .as_ref()
-            .iter()
-            .take(6)
-            .map(|byte| format!("{byte:02x}"));
-        format!("comment \"moorline {}\"", joined(hex, ""))
+        format!(
+            "comment \"moorline {}\"",
+            hex::encode(&digest.as_ref()[..6])
+        )
     }
 }
 

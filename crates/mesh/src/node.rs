@@ -163,7 +163,8 @@ fn annotation<T, E: std::fmt::Display>(
 }
 
 /// An address once published is kept. A new one has the number that the node's pod subnet has in
-/// the pod network, so that nodes which join together choose differently without talking.
+/// the pod network, so that nodes which join together choose differently without talking. If a
+/// file has given that away, it is raised by the count of all subnets, which keeps them apart.
 fn choose_addresses(roster: &Roster, facts: &NodeFacts) -> Vec<IpAddr> {
     let taken: BTreeSet<_> = roster
         .peers()
@@ -180,7 +181,12 @@ fn choose_addresses(roster: &Roster, facts: &NodeFacts) -> Vec<IpAddr> {
             .iter()
             .find(|pod| pod.contains(subnet))?;
         let host_bits = u32::from(subnet.max_prefix_len() - subnet.prefix_len());
-        (number(subnet.network()) - number(network.network())).checked_shr(host_bits)
+        let position_of =
+            |address| (number(address) - number(network.network())).checked_shr(host_bits);
+        Some((
+            position_of(subnet.network())?,
+            position_of(network.broadcast())?.saturating_add(1),
+        ))
     });
     let choose = |mesh: &IpNet| {
         let first = number(mesh.network()) + 1;
@@ -190,8 +196,9 @@ fn choose_addresses(roster: &Roster, facts: &NodeFacts) -> Vec<IpAddr> {
         let fresh = position
             .zip(count)
             .into_iter()
-            .flat_map(|(position, count)| {
-                (0..count).map(move |step| {
+            .flat_map(|((position, subnets), count)| {
+                let apart = (0..count / subnets).map(move |round| round * subnets);
+                apart.chain(0..count).map(move |step| {
                     address_like(mesh.addr(), first + (position % count + step) % count)
                 })
             });

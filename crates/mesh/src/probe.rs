@@ -96,13 +96,16 @@ pub(crate) async fn greet(paths: impl IntoIterator<Item = Path>) {
     }
 }
 
+/// How the failure of a silent peer starts.
+pub const NO_ANSWER: &str = "no answer";
+
 impl Outcome {
     pub(crate) fn failure(&self) -> Option<String> {
         match self {
             Self::Reached { .. } => None,
-            Self::Silent { to } => Some(format!("no answer from {to}")),
+            Self::Silent { to } => Some(format!("{NO_ANSWER} from {to}")),
             Self::DropsFullSize { to, size } => Some(format!(
-                "{to} answers small packets but not those of {size} bytes; something on the way has a smaller MTU"
+                "{to} answers small packets but not those of {size} bytes; something on the way has a smaller MTU, so lower the mesh's"
             )),
             Self::NotProbed { cause } => Some(cause.clone()),
         }

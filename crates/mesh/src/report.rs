@@ -41,7 +41,10 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn from_json(data: &Value) -> Result<Self, String> {
         if data["format"] != FORMAT {
-            return Err("its report has a format that this moorline cannot read".to_owned());
+            return Err(
+                "its report has a format that this moorline cannot read; use the agent's version"
+                    .to_owned(),
+            );
         }
         Self::deserialize(data).map_err(|_| "its report is damaged".to_owned())
     }

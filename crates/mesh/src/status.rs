@@ -18,14 +18,11 @@ use crate::probe::{self, Outcome};
 use crate::roster::Roster;
 use crate::store::{Remarks, Store, Stored};
 
-/// Of the JSON that the commands print.
-pub const OUTPUT_VERSION: u32 = 1;
 const STEPS_NAMED: usize = 5;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    pub version: u32,
     pub node: String,
     /// The key that the device uses.
     pub public_key: Option<PublicKey>,
@@ -57,7 +54,6 @@ pub struct PeerStatus {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
-    pub version: u32,
     pub ok: bool,
     pub node: String,
     pub public_key: Option<PublicKey>,
@@ -116,7 +112,6 @@ pub async fn check(store: &Store, patience: Duration) -> Result<Check, Error> {
         notices.push("this node is the only member, so nothing was probed".to_owned());
     }
     Ok(Check {
-        version: OUTPUT_VERSION,
         ok: status.problems.is_empty() && peers.iter().all(|peer| peer.ok),
         node: status.node,
         public_key: status.public_key,
@@ -145,7 +140,7 @@ async fn look(store: &Store) -> Result<(Status, Roster), Error> {
         ..
     } = remarks.unwrap_or_else(|| Remarks {
         notices: vec![
-            "nothing is running to keep the mesh, so it follows no change and is not repaired"
+            "nothing is running to keep the mesh, so it follows no change and is not repaired; start `moorline mesh up` or the agent"
                 .to_owned(),
         ],
         ..Remarks::default()
@@ -173,7 +168,6 @@ async fn look(store: &Store) -> Result<(Status, Roster), Error> {
         }));
     }
     let status = Status {
-        version: OUTPUT_VERSION,
         node: roster.node.clone(),
         public_key: observed.wireguard.key,
         backend: device.backend,

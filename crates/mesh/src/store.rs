@@ -3,8 +3,9 @@
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use moorline_agent::{StateFile, write_atomically};
+use moorline_agent::{StateError, StateFile, unless_absent, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Doing, Error};
@@ -20,6 +21,7 @@ pub(crate) const REMARKS: &str = "/run/moorline/mesh-remarks.json";
 /// Where `wg` looks for a userspace device.
 pub(crate) const TUNNEL_SOCKET: &str = "/run/wireguard/moor0.sock";
 const CNI_FILE: &str = "10-moorline.conflist";
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 const FORMAT: u32 = 1;
 
 /// The folder of what must outlast a reboot.
@@ -89,14 +91,10 @@ impl Remarks {
 
 /// Waits a little, since [`is_locked`] holds the lock for an instant, and so does a process that is ending.
 pub(crate) async fn take_lock(path: &str) -> Result<File, Error> {
-    for _ in 0..40 {
-        match moorline_agent::lock(Path::new(path)) {
-            Err(moorline_agent::StateError::Locked(_)) => {}
-            other => return other.doing("take the mesh's lock"),
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    match moorline_agent::lock_within(Path::new(path), LOCK_PATIENCE).await {
+        Err(held @ StateError::Locked(_)) => Err(held.into()),
+        other => other.doing("take the mesh's lock"),
     }
-    Ok(moorline_agent::lock(Path::new(path))?)
 }
 
 pub(crate) fn is_locked(path: &str) -> Result<bool, Error> {
@@ -114,14 +112,33 @@ pub(crate) fn cni_path(folder: &Path) -> PathBuf {
     folder.join(CNI_FILE)
 }
 
+/// A runtime takes the first configuration by name. One that hands over to ours is no rival.
+pub(crate) fn rival_cni(folder: &Path) -> Option<PathBuf> {
+    let is_configuration = |path: &PathBuf| {
+        path.extension().is_some_and(|ending| {
+            ["conf", "conflist", "json"]
+                .iter()
+                .any(|known| ending == *known)
+        })
+    };
+    let paths = fs::read_dir(folder)
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path());
+    let first = paths.filter(is_configuration).min()?;
+    let network = crate::layout::CNI_NETWORK;
+    let mentions = [format!("\"{network}\""), format!("{network}.conflist")];
+    let names_ours = || {
+        fs::read_to_string(&first)
+            .is_ok_and(|text| mentions.iter().any(|mention| text.contains(mention)))
+    };
+    (first < cni_path(folder) && !names_ours()).then_some(first)
+}
+
 /// `None` only if there is no such file.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Error> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result
-            .map(|bytes| Some(String::from_utf8_lossy(&bytes).into_owned()))
-            .doing(format_args!("read {}", path.display())),
-    }
+    let bytes = unless_absent(fs::read(path)).doing(format_args!("read {}", path.display()))?;
+    Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), Error> {
@@ -130,10 +147,8 @@ pub(crate) fn write_text(path: &Path, text: &str) -> Result<(), Error> {
 
 /// Says whether there was such a file.
 pub(crate) fn remove_file(path: impl AsRef<Path>) -> Result<bool, Error> {
-    match fs::remove_file(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        result => result
-            .map(|()| true)
-            .doing(format_args!("remove {}", path.as_ref().display())),
-    }
+    let removed = unless_absent(fs::remove_file(&path));
+    Ok(removed
+        .doing(format_args!("remove {}", path.as_ref().display()))?
+        .is_some())
 }

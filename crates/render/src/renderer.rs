@@ -9,7 +9,7 @@ use moorline_manifest::{Dialect, FileKind, InputFile, yaml};
 use crate::bindings::{self, Entries};
 use crate::builtin::{self, Refusal};
 use crate::sources::{self, Sources, Template};
-use crate::{Bindings, RenderError, SystemRuby, hex};
+use crate::{Bindings, RenderError, SystemRuby};
 
 /// Room for the parser's and the evaluator's deepest recursion. Only what is used gets memory.
 const STACK_BYTES: usize = 512 << 20;
@@ -59,9 +59,9 @@ impl Renderer {
                 Some(sha) => format!(
                     "{}-{}",
                     sha.chars().take(8).collect::<String>(),
-                    hex::random(4)
+                    crate::random::hex_digits(4)
                 ),
-                None => hex::random(8),
+                None => crate::random::hex_digits(8),
             });
         let mut variables = Entries::new();
         variables.insert(

@@ -151,12 +151,10 @@ pub(crate) fn run(command: &mut Command) -> Result<String> {
 
 /// The SHA-256 of `content`, in hexadecimal.
 pub(crate) fn digest(content: impl AsRef<[u8]>) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, content.as_ref());
-    digest
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex::encode(ring::digest::digest(
+        &ring::digest::SHA256,
+        content.as_ref(),
+    ))
 }
 
 pub(crate) fn setting(name: &str) -> Option<PathBuf> {

@@ -19,10 +19,7 @@ pub(crate) async fn sleep_until(moment: Option<Duration>) {
     }
 }
 
-/// `first` after one failure, and twice as long after each further one.
 pub(crate) fn backoff(first: Duration, failures: u32) -> Duration {
     const LONGEST: Duration = Duration::from_secs(600);
-    first
-        .saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)))
-        .min(LONGEST)
+    moorline_api::doubling(first, LONGEST, failures)
 }

@@ -66,7 +66,7 @@ impl Inspector<'_> {
             .systemd
             .property(self.unit, "Unit", "InvocationID")
             .await?;
-        Ok(id.iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(hex::encode(id))
     }
 
     /// Whether a running unit pulls it in.

@@ -10,6 +10,13 @@ use crate::cargo;
 
 /// Tests mostly wait, so more run at once than a small machine has processors.
 const THREADS: &str = "6";
+/// These run apart from the others, since etcd and kubeadm give up on a machine that is too busy.
+const KUBEADM_TESTS: [&str; 3] = [
+    "cluster::story::",
+    "cluster::recovery::",
+    "cluster::adoption::",
+];
+const KUBEADM_THREADS: &str = "2";
 const SEEDED_TEST: &str = "faults::seeded";
 
 /// Something of the host's that some tests need.
@@ -99,14 +106,36 @@ pub(crate) fn run(filter: &[String]) -> Result<()> {
         "CI may not skip a tier\n{notices}"
     );
 
-    let mut test = cargo::command();
-    test.args(["test", "--locked", "--workspace", "--no-fail-fast", "--"])
-        .args(filter);
-    let status = with_threads(&mut test)
-        .env("MOORLINE_SKIP", skipped.join(","))
-        .status()?;
+    let test = |targets: &[&str], threads| {
+        let mut test = cargo::command();
+        test.args(["test", "--locked", "--workspace", "--no-fail-fast"])
+            .args(targets)
+            .arg("--")
+            .args(filter)
+            .env("MOORLINE_SKIP", skipped.join(","));
+        with_threads(&mut test, threads);
+        test
+    };
+    let mut passed = test(&[], THREADS)
+        .args(skipping(KUBEADM_TESTS))
+        .status()?
+        .success();
+    let on_kubeadm = || test(&["--test", "cli"], KUBEADM_THREADS);
+    let listed = on_kubeadm().arg("--list").output()?;
+    let listed = String::from_utf8_lossy(&listed.stdout);
+    let (left, done): (Vec<_>, Vec<_>) = listed
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .partition(|name| KUBEADM_TESTS.iter().any(|part| name.contains(part)));
+    ensure!(
+        !left.is_empty() || !filter.is_empty() || cfg!(not(target_os = "linux")),
+        "found no test in {KUBEADM_TESTS:?}"
+    );
+    if !left.is_empty() {
+        passed &= on_kubeadm().args(skipping(done)).status()?.success();
+    }
     print!("{notices}");
-    ensure!(status.success(), "tests failed");
+    ensure!(passed, "tests failed");
     if skipped.is_empty() {
         println!("No tier was skipped");
     }
@@ -137,17 +166,23 @@ pub(crate) fn soak(seeds: u32) -> Result<()> {
         "found no test named {SEEDED_TEST}"
     );
     ensure!(
-        with_threads(&mut seeded("--nocapture")).status()?.success(),
+        with_threads(&mut seeded("--nocapture"), THREADS)
+            .status()?
+            .success(),
         "the soak failed"
     );
     println!("All {seeds} seeds passed");
     Ok(())
 }
 
-fn with_threads(test: &mut Command) -> &mut Command {
+fn skipping<'a>(names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
+    names.into_iter().flat_map(|name| ["--skip", name])
+}
+
+fn with_threads<'a>(test: &'a mut Command, threads: &str) -> &'a mut Command {
     test.env(
         "RUST_TEST_THREADS",
-        env::var_os("RUST_TEST_THREADS").unwrap_or_else(|| THREADS.into()),
+        env::var_os("RUST_TEST_THREADS").unwrap_or_else(|| threads.into()),
     )
 }
 

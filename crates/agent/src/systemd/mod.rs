@@ -50,7 +50,7 @@ pub struct Queued {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot talk to systemd over D-Bus: {0}")]
+    #[error("cannot talk to systemd over D-Bus: {0}; check that both run on this host")]
     Bus(String),
     /// systemd answered, and said no.
     #[error("{message}")]

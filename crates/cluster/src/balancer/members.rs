@@ -119,7 +119,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_formats_are_read() {
+    fn the_balancers_lists_of_format_1_are_read() {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");
         let file = read_file(&samples.join("balancer-v1.json")).unwrap();
         let learnt = StateFile::new(samples.join("api-servers-v1.json"), 1).load();

@@ -8,12 +8,12 @@ use tokio::time::{Instant, sleep};
 
 use super::Options;
 use crate::execute::{Executor, words};
-use crate::objects::Resources;
 use crate::observe::Fleet;
 use crate::plan::{self, Cause, Part, Step};
 use crate::remote::{Held, Program};
+use crate::resources::Resources;
 use crate::world::World;
-use crate::{Event, Failure, Spec, Status, names, secret, stored};
+use crate::{Event, Failure, Spec, Status, names, secret};
 
 const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -183,7 +183,7 @@ impl Run<'_> {
     async fn lock_cluster(&mut self) -> Result<(), String> {
         let client = &self.fleet.access()?.client;
         let user = std::env::var("USER").unwrap_or_else(|_| "moorline".to_owned());
-        let holder = format!("{user} ({})", stored::hex(&secret::random::<6>()?));
+        let holder = format!("{user} ({})", hex::encode(secret::random::<6>()?));
         let on_wait = |other: &str| {
             self.options.tell([format!(
                 "waiting for the run of {other}, which holds the cluster's lock"

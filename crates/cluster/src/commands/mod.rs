@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 pub use self::apply::apply;
 use crate::names::API_SERVER_NAME;
-use crate::objects::Resources;
 use crate::observe::Fleet;
 use crate::remote::Program;
+use crate::resources::Resources;
 use crate::{Event, Failure, Spec, Status};
 
 pub struct Options<'a> {

@@ -62,7 +62,7 @@ pub(super) async fn drain(
                 .map(|(pod, reason)| format!("{}: {reason}", name(pod)))
                 .collect();
             return Err(format!(
-                "these pods are still there after {} s; it stays a member, and cordoned\n{}",
+                "these pods are still there after {} s; it stays a member, and cordoned; let them leave, and apply again\n{}",
                 limit.as_secs(),
                 lines.join("\n")
             ));

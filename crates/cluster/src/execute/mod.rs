@@ -14,15 +14,16 @@ use tokio::time::{Instant, sleep};
 
 use crate::facts::{Facts, Identity};
 use crate::names::{self, NAMESPACE};
-use crate::objects::{self, Resources};
+use crate::objects;
 use crate::observe::{Fleet, HOSTS_AT_ONCE};
 use crate::plan::{Cause, Part, Step, quorum};
 use crate::record::Record;
 use crate::remote::Program;
 use crate::request::{Request, Reset};
+use crate::resources::Resources;
 use crate::spec::{Host, Spec};
 use crate::world::{Cluster, World};
-use crate::{Event, Failure, credentials, stored};
+use crate::{Event, Failure, renewal, stored};
 
 /// etcd refuses to lose a member for some seconds after any has connected.
 const ETCD_PATIENCE: Duration = Duration::from_secs(60);
@@ -102,7 +103,7 @@ impl Executor<'_> {
                 ..
             } => {
                 let token = match token_for {
-                    Some(uid) => Some(credentials::issue(self.client()?, host, uid).await?),
+                    Some(uid) => Some(renewal::issue(self.client()?, host, uid).await?),
                     None => None,
                 };
                 self.request(

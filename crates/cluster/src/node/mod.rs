@@ -8,10 +8,12 @@ mod reach;
 mod services;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+use moorline_agent::unless_absent;
 
 use crate::names::MARK;
 use crate::request::Request;
@@ -81,25 +83,16 @@ fn write(path: &str, content: &str, mode: u32) -> Result<(), String> {
 
 /// `None` only if there is no such file.
 fn read(path: &str) -> Result<Option<Vec<u8>>, String> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read
-            .map(Some)
-            .map_err(|error| format!("{path} cannot be read: {error}")),
-    }
+    unless_absent(fs::read(path)).map_err(|error| format!("{path} cannot be read: {error}"))
 }
 
 /// Deletes a file or a folder, if it is there.
 fn delete(path: &str) -> Result<(), String> {
-    let is_folder = fs::symlink_metadata(path).is_ok_and(|found| found.is_dir());
-    match if is_folder {
-        fs::remove_dir_all(path)
-    } else {
-        fs::remove_file(path)
-    } {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(format!("{path} cannot be deleted: {error}"))
-        }
-        _ => Ok(()),
-    }
+    let deleted = match fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
+        true => fs::remove_dir_all(path),
+        false => fs::remove_file(path),
+    };
+    unless_absent(deleted)
+        .map(drop)
+        .map_err(|error| format!("{path} cannot be deleted: {error}"))
 }

@@ -12,8 +12,9 @@ use super::{Fleet, Surveys};
 use crate::access::{Access, first_document};
 use crate::execute::{drain, tokens};
 use crate::names::{self, NAMESPACE};
-use crate::objects::{self, Resources, items, list, text};
+use crate::objects::{self, items, list, text};
 use crate::record::Record;
+use crate::resources::Resources;
 use crate::world::{Cluster, Node};
 
 const DEFAULT_LEASE_SECONDS: i64 = 40;

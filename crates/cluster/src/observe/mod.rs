@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use crate::access::{Access, Admin};
 use crate::facts::Facts;
-use crate::objects::Resources;
 use crate::remote::{Session, Target};
+use crate::resources::Resources;
 use crate::spec::{DEFAULT_CRI_SOCKET, Host, Role, Spec};
 use crate::world::{Cluster, World};
 

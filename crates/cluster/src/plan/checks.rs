@@ -18,8 +18,9 @@ impl Situation<'_> {
     pub(super) fn check(&self) -> Result<(), Vec<Failure>> {
         if self.record.name != self.spec.name {
             let (found, wanted) = (&self.record.name, &self.spec.name);
-            let message =
-                format!("these hosts are in the cluster {found}, but the file is for {wanted}");
+            let message = format!(
+                "these hosts are in the cluster {found}, but the file is for {wanted}; correct its name, or its hosts"
+            );
             return Err(vec![Failure::new(message)]);
         }
         let mut failures: Vec<_> = self
@@ -96,7 +97,7 @@ impl Situation<'_> {
             .into_iter()
             .filter_map(|(key, wanted, found)| {
                 let found = found.filter(|found| *found != wanted)?;
-                Some(format!("{key} is {wanted} in the file but {found} in the cluster, and Moorline cannot change it"))
+                Some(format!("{key} is {wanted} in the file but {found} in the cluster, and Moorline cannot change it; make the file agree"))
             })
             .collect();
         if wanted.kubeadm != recorded.kubeadm {
@@ -200,7 +201,7 @@ impl Situation<'_> {
                 && self.spec.api_port == crate::names::BALANCER.port()
             {
                 problems.push(format!(
-                    "apiBindPort cannot be {}, which the balancer takes",
+                    "apiBindPort cannot be {}, which the balancer takes; choose another",
                     self.spec.api_port
                 ));
             }
@@ -255,7 +256,7 @@ pub(super) fn fitness(spec: &Spec, build: &Build, host: &Host, facts: &Facts) ->
         .collect();
     if !facts.addresses.contains(&host.address) {
         problems.push(format!(
-            "none of its interfaces has the address {}",
+            "none of its interfaces has the address {}; correct that in the file",
             host.address
         ));
     }
@@ -291,7 +292,11 @@ pub(super) fn fitness_to_join(spec: &Spec, host: &Host, facts: &Facts) -> Vec<St
         .filter(|(_, found)| {
             minor(found.split(['-', '+']).next().unwrap_or(found)) != minor(wanted)
         })
-        .map(|(program, found)| format!("its {program} is {found}, which does not suit {wanted}"))
+        .map(|(program, found)| {
+            format!(
+                "its {program} is {found}, which does not suit {wanted}; install that minor version"
+            )
+        })
         .collect();
     if !facts.has_runtime {
         problems.push(format!(
@@ -312,7 +317,7 @@ pub(super) fn fitness_to_join(spec: &Spec, host: &Host, facts: &Facts) -> Vec<St
     }
     if facts.clock_offset_seconds.abs() > LARGEST_CLOCK_OFFSET {
         problems.push(format!(
-            "its clock differs from this machine's by {} s",
+            "its clock differs from this machine's by {} s; set both by NTP",
             facts.clock_offset_seconds.abs()
         ));
     }
@@ -324,7 +329,7 @@ pub(super) fn fitness_to_join(spec: &Spec, host: &Host, facts: &Facts) -> Vec<St
     let taken = ports
         .into_iter()
         .filter(|port| facts.listening.contains(port));
-    problems.extend(taken.map(|port| format!("port {port} is taken")));
+    problems.extend(taken.map(|port| format!("port {port} is taken; stop what listens there")));
     problems
 }
 

@@ -8,8 +8,8 @@ use crate::facts::{Facts, TokenClaims, Traces};
 use crate::names;
 use crate::setup::{Setup, stamp_path};
 use crate::spec::Spec;
-use crate::stored::{self, digest};
 use crate::world::{Authority, Cluster, EtcdMember, Node, World};
+use crate::{digest, stored};
 
 /// Far more rounds than joining or removing one host takes.
 const ROUNDS_PER_HOST: usize = 30;

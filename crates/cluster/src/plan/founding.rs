@@ -28,7 +28,17 @@ pub(super) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
     if !installations.is_empty() {
         return Ok(installations);
     }
-    if let Some((host, _)) = reached().find(|(host, facts)| has_failed_init(spec, host, facts)) {
+    if let Some((host, facts)) = reached().find(|(host, facts)| has_failed_init(spec, host, facts))
+    {
+        if let (true, Err(cause)) = (facts.has_had_api_server, &world.cluster) {
+            return Err(vec![Failure::on(
+                &host.name,
+                format!(
+                    "its init failed late, and its API server cannot be asked whether it is in use: {cause}; \
+                 start that, or run `kubeadm reset` there, and apply again"
+                ),
+            )]);
+        }
         let (host, cause) = (host.name.clone(), Cause::FailedInit);
         return Ok(vec![Step::Undo {
             host,
@@ -143,7 +153,7 @@ fn objections(spec: &Spec, build: &Build, world: &World) -> Vec<Failure> {
         problems.extend(checks::fitness_to_join(spec, host, facts));
         if has_other_balancer(facts) {
             problems.push(format!(
-                "port {} is taken, and the balancer needs it",
+                "port {} is taken, and the balancer needs it; stop what listens there",
                 names::BALANCER.port()
             ));
         }
@@ -170,7 +180,7 @@ fn objections(spec: &Spec, build: &Build, world: &World) -> Vec<Failure> {
     }
     if spec.api_port == names::BALANCER.port() && members.is_empty() {
         failures.push(Failure::new(format!(
-            "apiBindPort cannot be {}, which the balancer takes",
+            "apiBindPort cannot be {}, which the balancer takes; choose another",
             spec.api_port
         )));
     }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Session;
+use crate::digest;
 use crate::plan::Build;
-use crate::stored::digest;
 
 const UPLOAD_LIMIT: Duration = Duration::from_secs(15 * 60);
 const KEY_LIMIT: Duration = Duration::from_secs(60);
@@ -14,7 +14,8 @@ const KEY_LIMIT: Duration = Duration::from_secs(60);
 const INSTALL: &str = concat!(
     r#"set -e; umask 022; home=/usr/local/libexec/moorline; mkdir -p "$home/$1" /usr/local/bin; "#,
     r#"draft=$home/$1/draft.$$; trap 'rm -f "$draft"' EXIT; cat >"$draft"; "#,
-    r#"echo "$1  $draft" | sha256sum -c - >/dev/null; chmod 755 "$draft"; found=$("$draft" version); "#,
+    r#"echo "$1  $draft" | sha256sum -c - >/dev/null; chmod 755 "$draft"; "#,
+    r#"found=$("$draft" version) || { echo "the binary does not run there; give that of a release as --agent-binary" >&2; exit 1; }; "#,
     r#"[ "$found" = "$2" ] || { echo "the binary is $found, but $2 is needed" >&2; exit 1; }; "#,
     r#"sync "$draft"; mv -f "$draft" "$home/$1/moorline"; "#,
     r#"ln -s "$home/$1/moorline" "$draft"; mv -f "$draft" /usr/local/bin/moorline; "#,

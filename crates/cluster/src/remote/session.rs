@@ -310,12 +310,15 @@ async fn exchange(
     };
     let mut errors = Vec::new();
     let all = async { tokio::join!(write, read, stderr.read_to_end(&mut errors), child.wait()) };
-    let ((), stdout, _, status) = timeout(limit, all)
-        .await
-        .map_err(|_| format!("no answer over SSH within {} s", limit.as_secs()))?;
+    let ((), stdout, _, status) = timeout(limit, all).await.map_err(|_| {
+        format!(
+            "no answer over SSH within {} s; run this again when the host answers",
+            limit.as_secs()
+        )
+    })?;
     let code = status.ok().and_then(|status| status.code());
     if code.is_none_or(|code| code == 255) {
-        return Err("the SSH connection was lost".to_owned());
+        return Err("the SSH connection was lost; run this again when the host answers".to_owned());
     }
     let stderr = String::from_utf8_lossy(&errors).trim().to_owned();
     Ok(Output {
@@ -326,17 +329,21 @@ async fn exchange(
 }
 
 fn cannot_run(error: std::io::Error) -> String {
-    format!("ssh cannot be run: {error}")
+    format!("ssh cannot be run: {error}; install OpenSSH's client")
 }
 
 fn explain_login(destination: &str, log: &str) -> String {
     let last = log.lines().map(str::trim).rfind(|line| !line.is_empty());
     let cause = if log.contains("REMOTE HOST IDENTIFICATION HAS CHANGED") {
-        "its host key has changed; if that is expected, replace it in known_hosts"
+        "its host key has changed; if that is expected, replace it in known_hosts".to_owned()
     } else if log.contains("Host key verification failed") {
-        "its host key is not known; log in once with ssh, and check the fingerprint"
+        "its host key is not known; log in once with ssh, and check the fingerprint".to_owned()
     } else {
-        last.map_or("no answer", |line| line.trim_start_matches("ssh: "))
+        let said = last.map_or("no answer", |line| line.trim_start_matches("ssh: "));
+        format!(
+            "{}; check that ssh logs in there without a prompt",
+            said.trim_end_matches('.')
+        )
     };
     format!("it cannot be reached over SSH at {destination}: {cause}")
 }

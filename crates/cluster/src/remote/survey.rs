@@ -63,6 +63,7 @@ fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
             "runtime" => facts.has_runtime = true,
             "bridge-filter" => facts.filters_bridges = true,
             "used" => facts.has_run_users_pods = true,
+            "finalized" => facts.has_had_api_server = true,
             "swap" => facts.has_swap = true,
             "address" => facts.addresses.extend(value.parse::<std::net::Ipv4Addr>()),
             "port" => facts.listening.extend(u16::from_str_radix(value, 16)),

@@ -53,10 +53,12 @@ survey() {
         say version "kubeadm $(kubeadm version --output short)"
         say version "kubelet $(kubelet --version | cut -d ' ' -f 2)"
     fi
+    # Only before it is set up, so that a wrong guess at the folders cannot hold up a running cluster.
     # shellcheck disable=SC2046 # Each folder is a word.
-    [ -z "$3" ] || say_missing_plugins $(plugin_folders "$1")
+    [ -z "$3" ] || [ -e /etc/moorline/identity.json ] || say_missing_plugins $(plugin_folders "$1")
     if grep -qx 1 /proc/sys/net/bridge/bridge-nf-call-iptables; then say bridge-filter; fi
     if find /var/log/pods -mindepth 1 -maxdepth 1 ! -name 'kube-system_*' | grep -q .; then say used; fi
+    if grep -q kubelet-client-current $kube/kubelet.conf; then say finalized; fi
     say_file authority $kube/pki/ca.crt
     kubelet=/var/lib/kubelet/pki/kubelet-client-current.pem
     [ ! -e $kube/kubelet.conf ] || say kubelet "$(certificates $kubelet)"

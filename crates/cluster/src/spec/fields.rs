@@ -3,7 +3,6 @@
 use moorline_manifest::yaml::{Node, Value};
 
 /// Lines and messages.
-#[derive(Default)]
 pub(super) struct Mistakes(pub Vec<(usize, String)>);
 
 impl Mistakes {

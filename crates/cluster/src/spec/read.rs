@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ipnet::Ipv4Net;
 use moorline_manifest::yaml::{self, Node, Value};
-use moorline_manifest::{Dialect, Problem, Source};
+use moorline_manifest::{Problem, Source};
 
 use super::fields::{Mistakes, given};
 use super::{DEFAULT_CRI_SOCKET, Host, Login, Removal, Settings, Spec, overrides, rules, syntax};
@@ -34,8 +34,9 @@ pub(super) fn bounded(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Paths in the file are relative to `folder`.
 pub(super) fn parse(text: &str, source: &Source, folder: &Path) -> Result<Spec, Vec<Problem>> {
-    let mut mistakes = Mistakes::default();
-    let spec = document(text, &mut mistakes).and_then(|root| spec(&root, folder, &mut mistakes));
+    let (root, mistakes) = yaml::single_document(text);
+    let mut mistakes = Mistakes(mistakes);
+    let spec = root.and_then(|root| spec(&root, folder, &mut mistakes));
     mistakes.0.sort();
     let problem = |(line, message)| Problem {
         source: source.at_line(line),
@@ -43,31 +44,6 @@ pub(super) fn parse(text: &str, source: &Source, folder: &Path) -> Result<Spec, 
     };
     spec.filter(|_| mistakes.0.is_empty())
         .ok_or_else(|| mistakes.0.into_iter().map(problem).collect())
-}
-
-fn document(text: &str, mistakes: &mut Mistakes) -> Option<Node> {
-    let documents = yaml::parse(text, Dialect::Kubectl)
-        .map_err(|error| mistakes.add(error.line, error.to_string()))
-        .ok()?;
-    let mut documents = documents
-        .into_iter()
-        .filter(|document| !matches!(document.root.value, Value::Null));
-    let Some(first) = documents.next() else {
-        mistakes.add(1, "the file is empty; it must hold one Cluster".to_owned());
-        return None;
-    };
-    if let Some(second) = documents.next() {
-        let message = "this is a second document; kubeadm's go in the list named kubeadm";
-        mistakes.add(second.root.line, message.to_owned());
-    }
-    for duplicate in &first.duplicates {
-        let message = format!(
-            "this key is on line {} too; keep one",
-            duplicate.earlier_line
-        );
-        mistakes.add(duplicate.line, message);
-    }
-    Some(first.root)
 }
 
 fn spec(root: &Node, folder: &Path, mistakes: &mut Mistakes) -> Option<Spec> {

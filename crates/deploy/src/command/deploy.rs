@@ -86,10 +86,7 @@ pub async fn rollback(
     let mut supervisor = Supervisor::new(settings, session);
     session.emit(Event::Phase(Phase::Initializing));
     let report = async {
-        let mut site = supervisor
-            .run(async { Ok(Site::connect(target, session, false).await?) })
-            .await?;
-        supervisor.note_site(&site);
+        let mut site = supervisor.connect(target).await?;
         Stop::unless_empty(protect_namespace(&site, settings).into_iter().collect())?;
         supervisor.lock(&mut site).await?;
         let store = supervisor.run(existing_record(&site)).await?;

@@ -2,6 +2,7 @@
 
 mod admission;
 mod deploy;
+mod judging;
 mod ledger;
 mod preparation;
 mod preview;
@@ -11,7 +12,7 @@ mod rollout;
 mod supervisor;
 mod task;
 
-pub(crate) use rollout::decreed;
+pub(crate) use judging::decreed;
 
 pub use deploy::{deploy, rollback};
 pub use preview::{history, plan, status};

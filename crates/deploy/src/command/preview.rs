@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::admission::{Admitted, admit};
 use super::deploy::existing_record;
+use super::judging::{decreed, start_judging};
 use super::preparation::{Prepared, Request, prepare};
 use super::restoration::stored_set;
-use super::rollout::{decreed, start_judging};
 use super::supervisor::{Stop, Supervisor};
 use crate::execute::{Detail, Preview};
 use crate::object::Object;
@@ -119,10 +119,7 @@ pub async fn status(target: &Target, settings: &Settings, session: &Session) -> 
     };
     let mut supervisor = Supervisor::new(settings, session);
     let report = async {
-        let site = supervisor
-            .run(async { Ok(Site::connect(target, session, false).await?) })
-            .await?;
-        supervisor.note_site(&site);
+        let site = supervisor.connect(target).await?;
         let (mut prepared, mut report) = supervisor.run(look(&site, settings)).await?;
         supervisor
             .conclude(&site, &mut prepared.tracker, Ok(()), &mut report)

@@ -41,10 +41,7 @@ pub async fn restart(
     let mut supervisor = Supervisor::new(settings, session);
     session.emit(Event::Phase(Phase::Initializing));
     let report = async {
-        let site = supervisor
-            .run(async { Ok(Site::connect(target, session, false).await?) })
-            .await?;
-        supervisor.note_site(&site);
+        let site = supervisor.connect(target).await?;
         let workloads = supervisor.run(find(&site, names)).await?;
         let unwritten = |(resource, workload): &(Resource, Arc<Value>)| {
             ObjectReport::new(

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::site::{Site, failed_to};
 use crate::watch::{Tracker, attach_evidence};
-use crate::{Event, Fault, FaultClass, Report, RunOutcome, Session, Settings, digest};
+use crate::{Event, Fault, FaultClass, Report, RunOutcome, Session, Settings, Target, digest};
 
 pub(super) struct Supervisor<'a> {
     pub(super) settings: &'a Settings,
@@ -106,6 +106,13 @@ impl<'a> Supervisor<'a> {
             Some(deadline) => tokio::time::sleep_until(deadline).await,
             None => pending().await,
         }
+    }
+
+    pub(super) async fn connect(&mut self, target: &Target) -> Result<Site, Stop> {
+        let connect = async { Ok(Site::connect(target, self.session, false).await?) };
+        let site = self.run(connect).await?;
+        self.note_site(&site);
+        Ok(site)
     }
 
     pub(super) fn note_site(&mut self, site: &Site) {

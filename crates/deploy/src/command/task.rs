@@ -33,10 +33,7 @@ pub async fn run(target: &Target, settings: &Settings, task: &Task, session: &Se
     let mut supervisor = Supervisor::new(settings, session);
     session.emit(Event::Phase(Phase::Initializing));
     let report = async {
-        let site = supervisor
-            .run(async { Ok(Site::connect(target, session, false).await?) })
-            .await?;
-        supervisor.note_site(&site);
+        let site = supervisor.connect(target).await?;
         let pod = Arc::new(
             supervisor
                 .run(prepare_pod(&site, task, settings.verify))

@@ -44,7 +44,7 @@ pub(crate) enum Wait {
 
 struct Watched {
     /// `None` once the verdict is final.
-    judge: Option<Judge>,
+    judge: Option<Box<Judge>>,
     verdict: Option<Verdict>,
     /// What the verdict rests on.
     queries: Vec<Query>,
@@ -94,7 +94,7 @@ impl Tracker {
         self.watched.insert(
             id,
             Watched {
-                judge: Some(judge),
+                judge: Some(Box::new(judge)),
                 ..Watched::new()
             },
         );
@@ -313,6 +313,7 @@ impl Tracker {
             };
             let verdict = judge.judge(&view, now);
             watched.queries = view.queries.take();
+            watched.queries.shrink_to_fit();
             if id.kind.is("batch", "Job") && verdict.outcome == Outcome::Waiting {
                 self.saved_logs.save(&self.site, &verdict);
             }

@@ -47,6 +47,8 @@ impl MaxUnavailable {
 pub fn advance(set: &[(Rollout<'_>, MaxUnavailable)], has_failed: bool) -> Vec<Status> {
     let halted = has_failed || set.iter().any(|(rollout, _)| rollout.is_halted());
     let newcomers = if halted { BTreeSet::new() } else { choose(set) };
+    let mut places = set.iter().flat_map(|(rollout, _)| &rollout.places);
+    let may_do_harm = places.any(|place| place.is_exposed);
     let status = |(rollout, _): &(Rollout<'_>, _)| {
         let mut status = rollout.status.clone();
         if !rollout.is_under_way() {
@@ -54,7 +56,7 @@ pub fn advance(set: &[(Rollout<'_>, MaxUnavailable)], has_failed: bool) -> Vec<S
         }
         // Silent nodes may catch up by themselves only with what some node has proved.
         let is_proved = rollout.places.is_empty() || rollout.places.iter().any(Place::is_done);
-        if is_proved && rollout.has_run_its_course() && !rollout.is_halted() {
+        if is_proved && rollout.has_run_its_course() && !rollout.is_halted() && !may_do_harm {
             return status.completed(rollout.spec.clone());
         }
         let queued = rollout

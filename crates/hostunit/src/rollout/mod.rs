@@ -78,7 +78,7 @@ impl SetProgress {
     }
 }
 
-/// Both lists are in name order. A report without a Node is a leftover.
+/// Both lists are in name order. A report without a Node, or of an earlier Node of its name, is a leftover.
 pub fn members<'a>(
     nodes: &[Arc<Value>],
     reports: &'a [Arc<Value>],
@@ -89,8 +89,12 @@ pub fn members<'a>(
         .filter_map(|report| Some((report["metadata"]["name"].as_str()?, &**report)))
         .collect();
     let member = |node: &Arc<Value>| {
+        let is_its_own = |report: &&Value| {
+            let owner = &report["metadata"]["ownerReferences"][0]["uid"];
+            owner.is_null() || *owner == node["metadata"]["uid"]
+        };
         let node = Node::of(node);
-        let report = Report::new(reports.get(node.name.as_str()).copied());
+        let report = Report::new(reports.get(node.name.as_str()).copied().filter(is_its_own));
         Member {
             node,
             report,
@@ -149,7 +153,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// Whether every node that can be heard has finished.
-    pub fn has_run_its_course(&self) -> bool {
+    fn has_run_its_course(&self) -> bool {
         self.places
             .iter()
             .all(|place| place.is_done() || place.standing == Standing::Silent)

@@ -7,10 +7,12 @@ mod hint;
 mod leniency;
 mod node;
 mod scalar;
+mod single;
 mod tree;
 
 pub use error::Error;
 pub use node::{Node, Value};
+pub use single::single_document;
 
 pub(crate) use chunk::Extent;
 pub(crate) use error::Cause;

@@ -13,7 +13,7 @@ use crate::keyring::Keyring;
 use crate::network::Endpoint;
 use crate::node::Announcement;
 use crate::roster::Roster;
-use crate::store::{Remarks, Stored};
+use crate::store::{self, Remarks, Stored};
 
 pub(super) struct Members {
     stored: Stored,
@@ -119,6 +119,15 @@ impl Members {
         remarks
             .problems
             .extend(self.roster().problems(self.key().public()));
+        if self
+            .roster()
+            .own()
+            .is_some_and(|own| !own.pod_subnets.is_empty())
+        {
+            remarks.problems.extend(store::rival_cni(&settings.cni_folder).map(|path| {
+                format!("the container runtime prefers {}, so new pods are not in the mesh; remove that network plugin", path.display())
+            }));
+        }
         self.describe_sources(settings, &heard, &mut remarks);
         self.brief_helpers(settings, &heard, board);
         remarks
@@ -183,6 +192,9 @@ impl Members {
     fn describe_sources(&self, settings: &Settings, heard: &Heard, remarks: &mut Remarks) {
         let stay = "the members that are known stay";
         match &heard.api_trouble {
+            Some(cause) if heard.is_unauthorized => remarks
+                .problems
+                .push(format!("the Nodes may not be read, so {stay}: {cause}")),
             Some(cause) => remarks
                 .notices
                 .push(format!("the Nodes cannot be read, so {stay}: {cause}")),
@@ -204,7 +216,7 @@ impl Members {
                 .filter(|endpoint| heard.unresolved.contains(endpoint))
             {
                 remarks.notices.push(format!(
-                    "the endpoint {endpoint} of {name} does not resolve"
+                    "the endpoint {endpoint} of {name} does not resolve; correct the name, or DNS"
                 ));
             }
         }

@@ -91,6 +91,8 @@ struct Heard {
     /// `None` until they have been listed.
     nodes: Option<Nodes>,
     api_trouble: Option<String>,
+    /// Unlike an outage, this does not pass by itself.
+    is_unauthorized: bool,
     announcing_trouble: Option<String>,
     resolved: Resolved,
     unresolved: BTreeSet<Endpoint>,

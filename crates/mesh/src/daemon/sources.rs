@@ -70,7 +70,10 @@ fn hear(change: Change, board: &Board) {
             nodes.insert(name, facts.clone()) != Some(facts)
         }
         (Change::Gone(node), Some(nodes)) => nodes.remove(&NodeFacts::read(&node).0).is_some(),
-        (Change::Failing(error), _) => note(&mut heard.api_trouble, &error),
+        (Change::Failing(error), _) => {
+            heard.is_unauthorized = matches!(error.code(), Some(401 | 403));
+            note(&mut heard.api_trouble, &error)
+        }
         (Change::Put(_) | Change::Gone(_), None) => false,
     };
     if is_news {

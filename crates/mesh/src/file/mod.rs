@@ -9,8 +9,8 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use ipnet::IpNet;
+use moorline_manifest::decode;
 use moorline_manifest::yaml::{self, Node, Value};
-use moorline_manifest::{Dialect, decode};
 
 use self::fields::Fields;
 use crate::key::PublicKey;
@@ -100,7 +100,13 @@ impl MeshFile {
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Flaw> {
         let text = decode(bytes).map_err(|error| Flaw::new(error.line, error.to_string()))?;
-        let root = only_document(&text)?;
+        let root = match yaml::single_document(&text) {
+            (Some(root), mistakes) if mistakes.is_empty() => root,
+            (_, mistakes) => {
+                let (line, message) = mistakes.into_iter().next().unwrap_or_default();
+                return Err(Flaw::new(line, message));
+            }
+        };
         for (field, wanted) in [("apiVersion", API_VERSION), ("kind", "Mesh")] {
             let found = root.get(field);
             if found.and_then(Node::as_str) != Some(wanted) {
@@ -200,31 +206,6 @@ impl MeshFile {
             key,
         });
         Ok(())
-    }
-}
-
-fn only_document(text: &str) -> Result<Node, Flaw> {
-    let documents = yaml::parse(text, Dialect::Kubectl)
-        .map_err(|error| Flaw::new(error.line, error.to_string()))?;
-    let mut documents = documents
-        .into_iter()
-        .filter(|document| !matches!(document.root.value, Value::Null));
-    let document = documents
-        .next()
-        .ok_or_else(|| Flaw::new(0, "the file is empty; check that it was written in full"))?;
-    if let Some(second) = documents.next() {
-        let message = "a second document starts here; a Mesh file has one";
-        return Err(Flaw::new(second.root.line, message));
-    }
-    match document.duplicates.first() {
-        Some(twice) => Err(Flaw::new(
-            twice.line,
-            format!(
-                "this field is also set on line {}; remove one, or start a new node with `-`",
-                twice.earlier_line
-            ),
-        )),
-        None => Ok(document.root),
     }
 }
 

@@ -17,7 +17,7 @@ use self::kernel::Kernel;
 use self::routing::{Link, Routing};
 use crate::error::Error;
 use crate::key::PrivateKey;
-use crate::layout::DEVICE;
+use crate::layout::{DEVICE, Route};
 use crate::plan::{Observed, Step, WireGuard};
 use crate::store;
 
@@ -128,12 +128,16 @@ impl Host {
         steps: &'a [Step],
     ) -> (Vec<&'a Step>, Vec<Error>) {
         let (mut taken, mut errors) = (Vec::new(), Vec::new());
+        let mut is_deaf = false;
         for batch in steps.chunk_by(|first, second| is_for_peers(first) && is_for_peers(second)) {
             let result = match batch {
                 // A node that cannot carry pods' traffic must not tell the kubelet that it can.
                 [Step::SetCni(Some(_))] if !errors.is_empty() => continue,
+                // It would replace the working route of a mesh that still holds our port.
+                [Step::AddRoute(Route::Tunnel(..))] if is_deaf => continue,
                 _ => self.take(device, key, batch).await,
             };
+            is_deaf |= result.is_err() && matches!(batch, [Step::SetKey(_) | Step::SetPort(_)]);
             match result {
                 Ok(()) => taken.extend(batch),
                 Err(error) => errors.push(error),

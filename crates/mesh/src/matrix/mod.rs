@@ -14,12 +14,10 @@ use serde_json::Value;
 use crate::error::{Doing, Error};
 use crate::node::{NodeFacts, Nodes};
 use crate::report::Report;
-use crate::status::OUTPUT_VERSION;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Matrix {
-    pub version: u32,
     pub ok: bool,
     /// The columns: the Nodes, and the members that only a file lists.
     pub members: Vec<String>,
@@ -149,7 +147,6 @@ fn judge(nodes: &Nodes, reports: &[Value], now: Timestamp) -> Matrix {
             .push("the cluster has no Node in the mesh, so there is nothing to check".to_owned());
     }
     Matrix {
-        version: OUTPUT_VERSION,
         ok: problems.is_empty() && rows.iter().all(|row| row.ok),
         members: keys.keys().map(|name| (*name).clone()).collect(),
         nodes: rows,

@@ -49,9 +49,14 @@ impl Claims {
         for prefix in member.prefixes() {
             if let Some((held, other)) = self.holder(&prefix) {
                 return Err(if member.pod_subnets.contains(&prefix) {
-                    format!("the pod subnet {prefix} of {name} overlaps {held} of {other}")
+                    format!(
+                        "the pod subnet {prefix} of {name} overlaps {held} of {other}; change one"
+                    )
                 } else {
-                    format!("{name} has the same address as {other}, {}", prefix.addr())
+                    format!(
+                        "{name} has the same address as {other}, {}; change one",
+                        prefix.addr()
+                    )
                 });
             }
         }
@@ -69,7 +74,7 @@ pub(super) fn check_fit(name: &str, member: &Member, networks: &Networks) -> Res
         {
             let mesh = joined(&networks.mesh, ", ");
             return Err(format!(
-                "the address {address} of {name} is outside the mesh network {mesh}"
+                "the address {address} of {name} is outside the mesh network {mesh}; change either"
             ));
         }
     }
@@ -77,7 +82,7 @@ pub(super) fn check_fit(name: &str, member: &Member, networks: &Networks) -> Res
         if !networks.pod.iter().any(|network| network.contains(subnet)) {
             let pod = joined(&networks.pod, ", ");
             return Err(format!(
-                "the pod subnet {subnet} of {name} is outside the pod network {pod}"
+                "the pod subnet {subnet} of {name} is outside the pod network {pod}; change either"
             ));
         }
     }

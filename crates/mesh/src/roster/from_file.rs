@@ -52,6 +52,14 @@ impl Roster {
                     .extend((is_meant || key.is_none()).then(|| name.clone()));
                 continue;
             }
+            if key.is_none_or(|key| !self.revoked.contains_key(&key)) {
+                let uid = self
+                    .members
+                    .get(name)
+                    .and_then(|member| member.node_uid.clone());
+                self.nodes_in_remove
+                    .extend(uid.map(|uid| (name.clone(), uid)));
+            }
             let removed = is_meant.then(|| self.members.remove(name)).flatten();
             let known = removed.into_iter().flat_map(|member| {
                 let listed = member.listing.map(|listing| listing.key);
@@ -77,6 +85,8 @@ impl Roster {
             self.named_in_remove
                 .extend((!is_relisted).then(|| name.clone()));
         }
+        self.nodes_in_remove
+            .retain(|name, _| self.named_in_remove.contains(name));
         self.members.retain(|name, member| {
             !self.revoked.contains_key(&member.key)
                 || file.nodes.contains_key(name)
@@ -168,7 +178,7 @@ impl Member {
         // fallen behind the Node's rotations does not.
         let listed_key = self.listing.as_ref().map(|listing| listing.key);
         let is_behind = (listed_key != Some(self.key) || self.published == Some(self.key))
-            && self.generation > 0
+            && self.published.is_some()
             && self.former_keys.contains(&entry.key);
         if listed_key != Some(entry.key) && !is_behind {
             self.rekey(entry.key);

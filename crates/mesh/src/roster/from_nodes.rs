@@ -22,12 +22,13 @@ impl Roster {
         // An emptied cluster, or the wrong one, is no evidence that the members are gone.
         if !nodes.contains_key(&self.node) {
             findings.notices.push(format!(
-                "the cluster has no Node named {}, so its Nodes are not followed",
+                "the cluster has no Node named {}, so its Nodes are not followed; check --node",
                 self.node
             ));
             return findings;
         }
         self.drop_deleted(nodes);
+        self.follow_removals(nodes);
         let mut claims = Claims::default();
         for (name, member) in &self.members {
             claims.add(name, member);
@@ -91,6 +92,33 @@ impl Roster {
         self.nodes_seen = nodes.keys().cloned().collect();
     }
 
+    /// This node may have missed the last rotation of a removed machine. Its Node tells of that.
+    fn follow_removals(&mut self, nodes: &Nodes) {
+        for (name, uid) in &self.nodes_in_remove {
+            let facts = nodes.get(name).filter(|facts| facts.uid == *uid);
+            let Some(key) = facts
+                .and_then(NodeFacts::announced)
+                .map(|announced| announced.key)
+            else {
+                continue;
+            };
+            if self.barred.contains(name) && self.members.values().all(|member| member.key != key) {
+                self.revoked.entry(key).or_insert_with(|| name.clone());
+            }
+            let is_behind = |member: &Member| {
+                member.listing.is_none()
+                    && member.node_uid.as_ref() == Some(uid)
+                    && !member.former_keys.contains(&key)
+            };
+            if self.revoked.get(&key) == Some(name)
+                && self.members.get(name).is_some_and(is_behind)
+                && let Some(member) = self.members.remove(name)
+            {
+                self.revoked.insert(member.key, name.clone());
+            }
+        }
+    }
+
     fn take_node(
         &mut self,
         name: &str,
@@ -131,7 +159,7 @@ impl Roster {
         }
         if let Some(owner) = self.revoked.get(&member.key) {
             return Err(format!(
-                "its key was removed with {owner}, and is never readmitted"
+                "its key was removed with {owner}, and is never readmitted; give it a new key"
             ));
         }
         check_fit(name, &member, &self.networks)?;
@@ -176,6 +204,13 @@ impl Member {
     fn take_announcement(&mut self, announced: &Announcement) -> Result<(), String> {
         let is_replaced = self.former_keys.contains(&announced.key);
         if announced.generation > self.generation {
+            // Its disk was restored from before a rotation.
+            if is_replaced && self.generation > 0 && self.published == Some(self.key) {
+                return Err(
+                    "it has a key that it had given up; run `moorline mesh rotate-key` there"
+                        .to_owned(),
+                );
+            }
             // A key that the file replaced before the Node was first seen stays replaced.
             if !is_replaced || self.generation > 0 || self.listing.is_none() {
                 self.rekey(announced.key);

@@ -42,6 +42,9 @@ pub(crate) struct Roster {
     /// The latest members that went with their Nodes, so that `remove` can still ban their keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deleted: Vec<(String, PublicKey)>,
+    /// The UID of the Node that each name in `remove` had when it came there. Another is another machine.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes_in_remove: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +93,7 @@ impl Roster {
             nodes_seen: BTreeSet::new(),
             departed: BTreeSet::new(),
             deleted: Vec::new(),
+            nodes_in_remove: BTreeMap::new(),
         }
     }
 

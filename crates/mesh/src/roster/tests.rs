@@ -94,7 +94,7 @@ fn a_replacement_takes_an_address_only_together_with_a_removal() {
     let flaw = read(&roster, &file(&[1], &heir)).unwrap_err();
     assert_eq!(
         flaw.message,
-        "node3 has the same address as node2, 10.243.0.2"
+        "node3 has the same address as node2, 10.243.0.2; change one"
     );
     let replaced = read(&roster, &file(&[1], &format!("{heir}remove: [node2]\n"))).unwrap();
     assert_eq!(names(&replaced), ["node1", "node3"]);
@@ -110,7 +110,9 @@ fn a_removed_key_comes_back_from_no_source_but_its_name_can() {
     assert_eq!(names(&roster), ["node1"]);
     assert_eq!(
         problems,
-        ["Node node3 is refused: its key was removed with node2, and is never readmitted"]
+        [
+            "Node node3 is refused: its key was removed with node2, and is never readmitted; give it a new key"
+        ]
     );
     assert!(read(&roster, &file(&[1, 2], "")).is_err());
 
@@ -269,7 +271,8 @@ fn a_node_chooses_a_free_address_and_outranks_the_key_that_it_lost() {
     };
     assert_eq!(own(&roster, bare.clone(), 1), ("10.243.0.2".to_owned(), 1));
     hear(&mut roster, &[bare.clone(), node(2)]);
-    assert_eq!(own(&roster, bare, 1), ("10.243.0.3".to_owned(), 1));
+    // Not the next one, which a node with the next subnet may be choosing just now.
+    assert_eq!(own(&roster, bare, 1), ("10.243.1.2".to_owned(), 1));
     hear(&mut roster, &[rotated(1, 11, 5), node(2)]);
     assert_eq!(
         own(&roster, rotated(1, 11, 5), 11),
@@ -387,4 +390,56 @@ fn remove_bans_the_key_of_a_member_whose_node_was_deleted_first() {
     let mut roster = read(&roster, &file(&[1], "")).unwrap();
     roster.take_nodes(&nodes(&[node(1), node(2)]));
     assert_eq!(roster.peers().count(), 0);
+}
+
+#[test]
+fn a_removal_holds_on_a_node_that_missed_the_last_rotation() {
+    for removal in [
+        "node2".to_owned(),
+        format!("{{name: node2, publicKey: {}}}", key(9)),
+    ] {
+        let mut roster = read(&empty(), &file(&[1], "")).unwrap();
+        roster.take_nodes(&nodes(&[node(1), node(2)]));
+        let later = nodes(&[node(1), rotated(2, 9, 2)]);
+        for rest in [format!("remove: [{removal}]\n"), String::new()] {
+            roster = read(&roster, &file(&[1], &rest)).unwrap();
+            roster.take_nodes(&later);
+            assert_eq!(roster.peers().count(), 0, "{removal}");
+        }
+    }
+}
+
+#[test]
+fn a_restored_disk_does_not_bring_back_a_key_that_was_given_up() {
+    let mut roster = empty();
+    for second in [node(2), rotated(2, 9, 2)] {
+        roster.take_nodes(&nodes(&[node(1), second]));
+    }
+    let findings = roster.take_nodes(&nodes(&[node(1), rotated(2, 2, 3)]));
+    assert!(findings.problems[0].contains("rotate-key"));
+    assert_eq!(roster.members["node2"].key, key(9));
+}
+
+#[test]
+fn a_rebuilt_machine_keeps_its_key_though_its_name_was_still_in_remove() {
+    let mut roster = read(&empty(), &file(&[1], "")).unwrap();
+    hear(&mut roster, &[node(1), node(2)]);
+    let mut rebuilt = rotated(2, 9, 1);
+    rebuilt["metadata"]["uid"] = json!("another");
+    for rest in ["remove: [node2]\n", ""] {
+        roster = read(&roster, &file(&[1], rest)).unwrap();
+        hear(&mut roster, &[node(1), rebuilt.clone()]);
+    }
+    assert_eq!(roster.members["node2"].key, key(9));
+}
+
+#[test]
+fn a_removed_machine_that_comes_back_does_not_oust_its_successor() {
+    let removal = format!("remove: [{{name: node2, publicKey: {}}}]\n", key(2));
+    let mut roster = read(&empty(), &file(&[1], &removal)).unwrap();
+    for second in [rotated(2, 9, 1), rotated(2, 2, 2)] {
+        roster = read(&roster, &file(&[1], &removal)).unwrap();
+        hear(&mut roster, &[node(1), second]);
+    }
+    assert_eq!(roster.members["node2"].key, key(9));
 }

@@ -5,6 +5,8 @@ mod control;
 mod tun;
 mod udp;
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +28,7 @@ type Device = gotatun::device::Device<(udp::Sockets, tun::Writer, tun::Reader)>;
 const LINK_POLL: Duration = Duration::from_millis(200);
 
 /// Runs until the device is deleted, or SIGTERM or SIGINT comes. With `only_if_needed`, it idles
-/// on a kernel that has WireGuard.
+/// on a kernel that has WireGuard, and makes a deleted device again.
 pub async fn run(only_if_needed: bool) -> Result<(), Error> {
     // Out of the reach of the terminal that the agent was started from.
     let _ = nix::unistd::setsid();
@@ -36,13 +38,25 @@ pub async fn run(only_if_needed: bool) -> Result<(), Error> {
         if only_if_needed && kernel_has_wireguard().await? {
             std::future::pending::<()>().await;
         }
-        carry().await
+        carry().await?;
+        if only_if_needed {
+            return start_again();
+        }
+        Ok(())
     };
     tokio::select! {
         result = work => result,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }
+}
+
+/// A kubelet waits up to five minutes to start a container that has ended.
+fn start_again() -> Result<(), Error> {
+    let error = Command::new("/proc/self/exe")
+        .args(std::env::args_os().skip(1))
+        .exec();
+    Err(error).doing("start the tunnel again")
 }
 
 /// The only sure test is to make the device, which the agent then finds.

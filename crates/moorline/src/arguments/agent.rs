@@ -45,7 +45,7 @@ pub(crate) struct Manifests {
     /// The namespace of the agent's DaemonSet and service account
     #[arg(long, value_name = "NAME", default_value = "kube-system", value_parser = namespace)]
     pub namespace: String,
-    /// An image of your own that has moorline on its PATH
+    /// The release's image in your registry, or another that has moorline on its PATH
     #[arg(long, value_name = "IMAGE", default_value = concat!("localhost/moorline:", env!("CARGO_PKG_VERSION")))]
     pub image: String,
     /// The cluster's pod network; with it, the mesh's DaemonSets are printed too

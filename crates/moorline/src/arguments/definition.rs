@@ -37,7 +37,7 @@ pub(super) struct Cli {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     #[command(flatten)]
-    Cluster(Box<ClusterCommand>),
+    Deploying(Box<DeployCommand>),
     /// Print ERB templates as YAML; prints nothing unless every file renders
     #[command(after_help = "Example:
   moorline render -f deploy/ --bindings environment=production --current-sha \"$REVISION\"")]
@@ -68,9 +68,9 @@ pub(crate) enum Command {
   moorline manifests --only crds rbac | kubectl apply -f -")]
     Manifests(super::Manifests),
     /// Turn hosts into a kubeadm cluster over SSH, and add and remove nodes
-    #[command(name = "cluster", subcommand, arg_required_else_help = false)]
+    #[command(subcommand, arg_required_else_help = false)]
     #[command(after_help = "Example:\n  moorline cluster apply -f cluster.yaml")]
-    Hosts(super::Hosts),
+    Cluster(super::Cluster),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Example:\n  moorline completions bash > moorline.bash")]
     Completions {
@@ -83,7 +83,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum ClusterCommand {
+pub(crate) enum DeployCommand {
     /// Apply manifests to a namespace, verify the rollout, and prune what left the set
     #[command(after_help = "Example:
   moorline deploy shop-production -f deploy/

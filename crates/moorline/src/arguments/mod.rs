@@ -1,10 +1,10 @@
 //! The command line: one clap definition, behind a normaliser that knows krane's habits.
 
 mod agent;
+mod cluster;
 mod definition;
 mod flags;
 mod habits;
-mod hosts;
 #[cfg(target_os = "linux")]
 mod mesh;
 mod profile;
@@ -15,11 +15,11 @@ mod usage;
 #[cfg(target_os = "linux")]
 pub(crate) use agent::Agent;
 pub(crate) use agent::{Manifests, Part};
-pub(crate) use definition::{ClusterCommand, Command, Ejson, PlanFormat, Render, Run, Set};
+pub(crate) use cluster::{Cluster, ClusterFile};
+pub(crate) use definition::{Command, DeployCommand, Ejson, PlanFormat, Render, Run, Set};
 pub(crate) use flags::{
     Files, Format, Log, LogFormat, Place, Release, Reporting, State, Templating,
 };
-pub(crate) use hosts::{ClusterFile, Hosts};
 #[cfg(target_os = "linux")]
 pub(crate) use mesh::{Backend, Mesh, MeshCheck, MeshDown, MeshQuery, MeshUp, RotateKey, Tuning};
 pub(crate) use profile::Profile;
@@ -66,7 +66,7 @@ pub(crate) fn parse(
         Ok(_) => return Err(Usage::Help(definition.render_help().to_string())),
         Err(error) => return Err(Usage::from_clap(&error, profile, &mut definition, &words)),
     };
-    if let Command::Cluster(command) = &command
+    if let Command::Deploying(command) = &command
         && let Err(message) = profile.check(command)
     {
         return Err(Usage::mistake(message, profile, &mut definition, &words));

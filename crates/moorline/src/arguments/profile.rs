@@ -8,7 +8,7 @@ use moorline_deploy::Settings;
 use moorline_manifest::Dialect;
 
 use super::habits::{self, Habits};
-use super::{ClusterCommand, LogFormat};
+use super::{DeployCommand, LogFormat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Profile {
@@ -79,26 +79,26 @@ impl Profile {
     }
 
     /// The rules about required arguments that the definition cannot state.
-    pub(super) fn check(self, command: &ClusterCommand) -> Result<(), &'static str> {
+    pub(super) fn check(self, command: &DeployCommand) -> Result<(), &'static str> {
         let place = match command {
-            ClusterCommand::Plan(plan) => Some(&plan.place),
-            ClusterCommand::Status(status) => Some(&status.place),
-            ClusterCommand::History(history) => Some(&history.place),
-            ClusterCommand::Rollback(rollback) => Some(&rollback.place),
+            DeployCommand::Plan(plan) => Some(&plan.place),
+            DeployCommand::Status(status) => Some(&status.place),
+            DeployCommand::History(history) => Some(&history.place),
+            DeployCommand::Rollback(rollback) => Some(&rollback.place),
             _ => None,
         };
         place.map_or(Ok(()), |place| place.check())?;
         let has_context = match command {
-            ClusterCommand::Deploy(deploy) => deploy.context.is_some(),
-            ClusterCommand::GlobalDeploy(deploy) => deploy.context.is_some(),
-            ClusterCommand::Restart(restart) => restart.context.is_some(),
-            ClusterCommand::Run(run) => run.context.is_some(),
+            DeployCommand::Deploy(deploy) => deploy.context.is_some(),
+            DeployCommand::GlobalDeploy(deploy) => deploy.context.is_some(),
+            DeployCommand::Restart(restart) => restart.context.is_some(),
+            DeployCommand::Run(run) => run.context.is_some(),
             _ => place.is_none_or(|place| place.context().is_some()),
         };
         match (self, command) {
             (Self::Default, _) => Ok(()),
             _ if !has_context => Err("CONTEXT is required under the krane profile"),
-            (_, ClusterCommand::GlobalDeploy(deploy)) if deploy.set.release.selector.is_none() => {
+            (_, DeployCommand::GlobalDeploy(deploy)) if deploy.set.release.selector.is_none() => {
                 Err("No value provided for required options '--selector'")
             }
             _ => Ok(()),

@@ -4,6 +4,22 @@ use clap::error::ErrorKind;
 
 use super::Profile;
 
+const KUBECTL_HABITS: [(&str, &str); 4] = [
+    (
+        "--context",
+        "a command that takes a context has it as an argument",
+    ),
+    ("--kubeconfig", "set KUBECONFIG instead"),
+    (
+        "--namespace",
+        "a command that takes a namespace has it as its first argument",
+    ),
+    (
+        "-n",
+        "a command that takes a namespace has it as its first argument",
+    ),
+];
+
 #[derive(Debug)]
 pub(crate) enum Usage {
     Help(String),
@@ -53,6 +69,15 @@ impl Usage {
         if message.contains("<NAMESPACE>") && lists_files {
             message.push_str("; -f takes every word after it, so put the namespace first");
         }
+        if let Some((_, advice)) = KUBECTL_HABITS
+            .iter()
+            .find(|(flag, _)| message.starts_with(&format!("unexpected argument '{flag}'")))
+        {
+            message = format!(
+                "{}; {advice}",
+                message.split(';').next().unwrap_or_default()
+            );
+        }
         Self::mistake(&message, profile, definition, words)
     }
 
@@ -70,6 +95,13 @@ impl Usage {
             .and_then(|name| definition.find_subcommand(name))
             .unwrap_or(definition)
             .clone();
+        if let Some(inner) = words
+            .iter()
+            .find_map(|word| command.find_subcommand(word))
+            .filter(|_| name.is_some())
+        {
+            command = inner.clone();
+        }
         let usage = command.render_usage();
         let program = command.get_bin_name().unwrap_or(profile.program());
         let text = match profile {

@@ -1,298 +1,164 @@
-//! Runs a command that talks to a cluster, and delivers its result to every output.
+//! `cluster`: plan, apply, status and kubeconfig, and the parts that run on a host.
 
-use std::io;
-use std::sync::Arc;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use moorline_deploy::{
-    self as engine, Fault, FaultClass, History, Plan, Report, RunOutcome, Session, Settings, Target,
-};
-use moorline_manifest::Loaded;
-use tokio::sync::{Notify, oneshot};
+use moorline_cluster::{Event, Failure, Options, Spec};
 
-use super::input::{Input, STACK_BYTES};
-use super::request::{Outputs, Request, Work};
-use crate::output::console::Console;
-use crate::output::line::{Line, render_all};
-use crate::output::statsd::Reporter;
-use crate::output::{
-    Invocation, Verb, github, json, junit, markdown, plan, release, streams, summary,
-};
-use crate::signals::Interruption;
+use super::runtime;
+use crate::arguments::{Cluster, ClusterFile, Format};
+use crate::environment::Environment;
+use crate::output::line::{Line, Tone, render_all};
+use crate::output::{cluster as text, result, streams};
 
-/// How long a blocked stderr may hold up stdout, or the exit after a signal.
-const STDERR_PATIENCE: Duration = Duration::from_secs(3);
+type Outcome = Result<u8, Vec<Failure>>;
 
-pub(super) fn run(request: Request) -> u8 {
-    let Request {
-        work,
-        target,
-        settings,
-        invocation,
-        outputs,
-        faults,
-    } = request;
-    let console = match Console::start(&invocation) {
-        Ok(console) => console,
-        Err(error) => {
-            streams::to_stderr(&render_all(
-                &summary::faults(&[cannot_start(&error)]),
-                false,
-            ));
-            return 1;
-        }
-    };
-    let metrics = Arc::new(Reporter::start(&invocation, &console));
-    let session = {
-        let (console, metrics) = (console.clone(), Arc::clone(&metrics));
-        Session::new(move |event| {
-            if let Some(metrics) = &*metrics {
-                metrics.event(&event);
-            }
-            console.event(event);
-        })
-    };
-    let interruption = Interruption::default();
-    let ending = if faults.is_empty() {
-        execute(work, &target, &settings, &session, &interruption)
-            .unwrap_or_else(|error| refused(vec![cannot_start(&error)]))
-    } else {
-        refused(faults)
-    };
-    if let (Some(metrics), Ending::Report(report)) = (&*metrics, &ending) {
-        metrics.end(report);
-    }
-    Delivery {
-        invocation,
-        outputs,
-        console,
-        interruption,
-    }
-    .deliver(ending)
-}
+/// On a thread of their own, the tunnel and the lock's renewals go on while a large plan is made.
+const WORKERS: usize = 1;
 
-enum Ending {
-    Report(Report),
-    Plan(Plan),
-    History(History),
-}
-
-fn execute(
-    work: Work,
-    target: &Target,
-    settings: &Settings,
-    session: &Session,
-    interruption: &Interruption,
-) -> io::Result<Ending> {
+pub(super) fn run(command: &Cluster, environment: &Environment) -> u8 {
     let started = Instant::now();
-    let signalled = Arc::new(Notify::new());
-    let stop = (session.clone(), Arc::clone(&signalled));
-    interruption.watch(move || {
-        stop.0.interrupt();
-        stop.1.notify_one();
-    })?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    // What writes nothing has nothing to wind up, and is simply dropped on a signal.
-    let ending = runtime.block_on(async {
-        Some(match work {
-            Work::Deploy(input) => Ending::Report(match unless(&signalled, load(input)).await? {
-                Ok(loaded) => engine::deploy(target, settings, loaded, session).await,
-                Err(fault) => return Some(refused(vec![fault])),
-            }),
-            Work::Plan(input) => Ending::Plan(match unless(&signalled, load(input)).await? {
-                Ok(loaded) => {
-                    unless(&signalled, engine::plan(target, settings, loaded, session)).await?
-                }
-                Err(fault) => return Some(refused(vec![fault])),
-            }),
-            Work::Status => Ending::Report(engine::status(target, settings, session).await),
-            Work::History => match unless(&signalled, engine::history(target, session)).await? {
-                Ok(history) => Ending::History(history),
-                Err(fault) => refused(vec![fault]),
-            },
-            Work::Rollback(to) => {
-                Ending::Report(engine::rollback(target, settings, to, session).await)
-            }
-            Work::Restart(names) => {
-                Ending::Report(engine::restart(target, settings, &names, session).await)
-            }
-            Work::Run(task) => Ending::Report(engine::run(target, settings, &task, session).await),
-        })
-    });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    let outcome = RunOutcome::Interrupted;
-    let interrupted = || Report {
-        outcome,
-        duration: started.elapsed(),
-        ..Report::default()
-    };
-    Ok(ending.unwrap_or_else(|| Ending::Report(interrupted())))
-}
-
-async fn unless<T>(signalled: &Notify, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        () = signalled.notified() => None,
-        result = work => Some(result),
+    let on_event = |event| say(&[text::event(&event, started.elapsed())], environment);
+    match command {
+        Cluster::Plan {
+            file,
+            binary,
+            output,
+        } => operate(file, *output, environment, async |spec| {
+            let steps =
+                moorline_cluster::plan(spec, &options(&binary.agent_binary, &on_event)).await?;
+            Ok(result::print(
+                *output,
+                environment,
+                &text::plan(&steps),
+                text::plan_json(spec, &steps),
+            ))
+        }),
+        Cluster::Apply {
+            file,
+            binary,
+            yes,
+            drain_timeout,
+            timeout,
+        } => operate(file, Format::Text, environment, async |spec| {
+            let options = Options {
+                drain_timeout: *drain_timeout,
+                timeout: *timeout,
+                ..options(&binary.agent_binary, &on_event)
+            };
+            // On a thread of its own, so that signals and the lock's renewals go on meanwhile.
+            let agree = async |what: Vec<String>| match yes {
+                Some(true) => Ok(()),
+                _ => tokio::task::spawn_blocking(move || ask(&what))
+                    .await
+                    .map_err(|error| error.to_string())?,
+            };
+            let steps = moorline_cluster::apply(spec, &options, &agree).await?;
+            say(&[text::success(spec, steps)], environment);
+            Ok(0)
+        }),
+        Cluster::Status { file, output } => operate(file, *output, environment, async |spec| {
+            let status = moorline_cluster::status(spec).await;
+            let code = result::print(
+                *output,
+                environment,
+                &text::status(&status),
+                text::status_json(spec, &status),
+            );
+            let problems = status.problems();
+            result::complain(environment, &text::problems(&problems));
+            Ok(if problems.is_empty() { code } else { 1 })
+        }),
+        Cluster::Kubeconfig { file } => operate(file, Format::Text, environment, async |spec| {
+            let kubeconfig = moorline_cluster::kubeconfig(spec).await?;
+            Ok(streams::print_result(&format!("{kubeconfig:#}\n")))
+        }),
+        #[cfg(target_os = "linux")]
+        Cluster::Balancer => super::daemon::run(async |daemon| {
+            let ended = daemon
+                .run(None, moorline_cluster::balancer::run(daemon))
+                .await;
+            ended
+                .map_err(|error| error.to_string())?
+                .transpose()
+                .map(|_| 0)
+        }),
+        #[cfg(target_os = "linux")]
+        Cluster::Renew => super::daemon::once(Format::Text, async |_| {
+            moorline_cluster::renew().await.map(|()| 0)
+        }),
+        #[cfg(target_os = "linux")]
+        Cluster::Node => super::daemon::run(async |_| Ok(serve().await)),
     }
 }
 
-/// On a thread of its own, which a signal can leave behind.
-async fn load(input: Input) -> Result<Loaded, Fault> {
-    let (sender, loaded) = oneshot::channel();
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-    thread
-        .spawn(move || drop(sender.send(input.load())))
-        .map_err(|error| cannot_start(&error))?;
-    loaded
-        .await
-        .map_err(|_| Fault::new(FaultClass::Input, "reading the input stopped unexpectedly"))
-}
-
-fn refused(faults: Vec<Fault>) -> Ending {
-    Ending::Report(Report {
-        faults,
-        ..Report::default()
+/// A signal drops the work, which closes its connections. What a host has begun, it finishes.
+fn operate(
+    file: &ClusterFile,
+    format: Format,
+    environment: &Environment,
+    work: impl AsyncFnOnce(&Spec) -> Outcome,
+) -> u8 {
+    runtime::until_signal(WORKERS, format, async {
+        let outcome = match Spec::load(&file.filename) {
+            Ok(spec) => work(&spec).await,
+            Err(problems) => Err(problems.iter().map(Failure::new).collect()),
+        };
+        outcome.unwrap_or_else(|failures| {
+            result::fail(format, environment, &text::problems(&failures))
+        })
     })
 }
 
-fn cannot_start(error: &io::Error) -> Fault {
-    let message = format!("cannot start: {error}; check the limits on processes and open files");
-    Fault::new(FaultClass::Configuration, message)
+fn say(lines: &[Line], environment: &Environment) {
+    streams::to_stderr(&render_all(lines, environment.colours_stderr()));
 }
 
-struct Delivery {
-    invocation: Invocation,
-    outputs: Outputs,
-    console: Console,
-    interruption: Interruption,
+fn options<'a>(agent_binary: &Option<PathBuf>, on_event: &'a dyn Fn(Event)) -> Options<'a> {
+    Options {
+        agent_binary: agent_binary
+            .clone()
+            .or_else(|| std::env::current_exe().ok())
+            .unwrap_or_default(),
+        manifests: super::manifests::for_host_services(),
+        drain_timeout: Duration::ZERO,
+        timeout: Duration::ZERO,
+        on_event,
+    }
 }
 
-impl Delivery {
-    fn deliver(&self, ending: Ending) -> u8 {
-        let code = match ending {
-            Ending::Report(report) => self.report(Arc::new(report)),
-            Ending::Plan(plan) => self.plan(&plan),
-            Ending::History(history) => self.history(&history),
-        };
-        let is_signalled = || self.interruption.exit_code().is_some();
-        self.console
-            .flush(|waited| waited > STDERR_PATIENCE && is_signalled());
-        code
+fn ask(what: &[String]) -> Result<(), String> {
+    if !io::stdin().is_terminal() {
+        return Err(format!(
+            "this would {}; to agree without a terminal, give --yes",
+            what.join(", and ")
+        ));
     }
-
-    fn report(&self, report: Arc<Report>) -> u8 {
-        let invocation = &self.invocation;
-        let code = match report.outcome {
-            RunOutcome::Verified | RunOutcome::Unverified | RunOutcome::Applied => 0,
-            RunOutcome::Refused | RunOutcome::Failed => 1,
-            RunOutcome::TimedOut => 70,
-            RunOutcome::Interrupted => self.interruption.exit_code().unwrap_or(1),
-        };
-        let mut printed = true;
-        if invocation.verb == Verb::Status && !self.outputs.json {
-            printed = self.print_lines(&release::status(&report));
-        }
-        github::report(&report, invocation, &self.console);
-        self.console.end(Arc::clone(&report));
-        self.junit(&report);
-        if self.outputs.json {
-            printed = self.print(&match invocation.verb {
-                verb @ (Verb::Plan | Verb::History) => {
-                    json::stopped(verb.name(), Some(invocation), &report, code)
-                }
-                _ => json::report(&report, invocation, code),
-            });
-        } else if self.outputs.markdown && report.outcome == RunOutcome::Refused {
-            let plan = Plan {
-                faults: report.faults.clone(),
-                ..Plan::default()
-            };
-            printed = self.print(&markdown::plan(&plan, invocation));
-        }
-        // The exit code of a command that writes is its verdict, whatever became of the report.
-        if printed || invocation.verb.writes() {
-            code
-        } else {
-            code.max(1)
-        }
+    let items = what
+        .iter()
+        .map(|item| Line::new(Tone::Plain, format!("  {item}")));
+    let lines: Vec<_> = [Line::plain("This will:")]
+        .into_iter()
+        .chain(items)
+        .collect();
+    streams::to_stderr(&format!("{}Type yes to go on: ", render_all(&lines, false)));
+    let mut answer = String::new();
+    match io::stdin().read_line(&mut answer) {
+        Ok(_) if answer.trim().eq_ignore_ascii_case("yes") => Ok(()),
+        _ => Err("that was not agreed to, and was not done".to_owned()),
     }
+}
 
-    fn plan(&self, plan: &Plan) -> u8 {
-        let code = match plan.faults.is_empty() {
-            true if self.outputs.detailed_exit_code && plan.has_changes() => 2,
-            true => 0,
-            false => 1,
-        };
-        github::plan(plan, &self.invocation, &self.console);
-        let outcome = if plan.faults.is_empty() {
-            RunOutcome::Verified
-        } else {
-            RunOutcome::Refused
-        };
-        self.junit(&Report {
-            outcome,
-            faults: plan.faults.clone(),
-            ..Report::default()
-        });
-        let printed = if self.outputs.json {
-            self.print(&json::plan(plan, &self.invocation, code))
-        } else if self.outputs.markdown {
-            self.print(&markdown::plan(plan, &self.invocation))
-        } else {
-            self.print_lines(&plan::text(plan))
-        };
-        if !plan.faults.is_empty() {
-            let mut lines = summary::faults(&plan.faults);
-            lines.push(Line::plain(plan::totals(plan)));
-            self.console.lines(lines);
-        }
-        if printed { code } else { 1 }
-    }
-
-    fn history(&self, history: &History) -> u8 {
-        let printed = if self.outputs.json {
-            self.print(&json::history(history, &self.invocation))
-        } else {
-            self.print_lines(&release::history(history))
-        };
-
-        u8::from(!printed)
-    }
-
-    fn junit(&self, report: &Report) {
-        if let Some(path) = &self.outputs.junit {
-            self.complain(
-                &path.display(),
-                junit::write(path, report, &self.invocation),
-            );
-        }
-    }
-
-    fn print_lines(&self, lines: &[Line]) -> bool {
-        self.print(&render_all(
-            lines,
-            self.invocation.environment.colours_stdout(),
-        ))
-    }
-
-    /// After what is due on stderr, since both often go to one place.
-    fn print(&self, text: &str) -> bool {
-        self.console.flush(|waited| waited > STDERR_PATIENCE);
-        self.complain(&"stdout", streams::to_stdout(text))
-    }
-
-    fn complain(&self, place: &dyn std::fmt::Display, written: io::Result<()>) -> bool {
-        if let Err(error) = &written
-            && error.kind() != io::ErrorKind::BrokenPipe
-        {
-            self.console.lines(vec![streams::error_line(format!(
-                "cannot write to {place}: {error}"
-            ))]);
-        }
-        written.is_ok()
-    }
+/// The operator's run reads both streams, and may be gone.
+#[cfg(target_os = "linux")]
+async fn serve() -> u8 {
+    let input = io::read_to_string(io::stdin())
+        .map_err(|error| format!("the request cannot be read: {error}"));
+    let say = |text: &str| drop(streams::to_stdout(text));
+    let served = async { moorline_cluster::node::serve(&input?, &say).await }.await;
+    served
+        .map_err(|cause| streams::to_stderr(&format!("{cause}\n")))
+        .is_err()
+        .into()
 }

@@ -5,22 +5,23 @@ mod agent;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod daemon;
+mod deploying;
 mod ejson;
-mod hosts;
 mod input;
 mod manifests;
 #[cfg(target_os = "linux")]
 mod mesh;
 mod render;
 mod request;
+mod runtime;
 mod units;
 
 use moorline_deploy::{Fault, FaultClass, Report};
 
-use crate::arguments::{Command, Profile, Usage};
+use crate::arguments::{Command, Format, Profile, Usage};
 use crate::environment::Environment;
 use crate::output::line::{Line, Tone, render_all};
-use crate::output::{json, streams};
+use crate::output::{json, result, streams};
 
 /// The krane release whose behaviour the krane profile follows.
 const KRANE_VERSION: &str = "3.9.1";
@@ -28,18 +29,18 @@ const KRANE_VERSION: &str = "3.9.1";
 pub(crate) fn run(command: Command, profile: Profile) -> u8 {
     let environment = Environment::read();
     match command {
-        Command::Cluster(command) => {
-            cluster::run(request::Request::new(*command, profile, environment))
+        Command::Deploying(command) => {
+            deploying::run(request::Request::new(*command, profile, environment))
         }
         Command::Render(arguments) => render::run(arguments, profile, &environment),
         Command::Ejson(command) => ejson::run(&command, &environment),
         #[cfg(target_os = "linux")]
         Command::Agent(arguments) => agent::run(&arguments),
         #[cfg(target_os = "linux")]
-        Command::Mesh(command) => mesh::run(&command),
+        Command::Mesh(command) => mesh::run(&command, &environment),
         Command::Units(command) => units::run(&command, &environment),
         Command::Manifests(arguments) => manifests::run(&arguments),
-        Command::Hosts(command) => hosts::run(&command, &environment),
+        Command::Cluster(command) => cluster::run(&command, &environment),
         Command::Completions { shell } => {
             streams::print_result(&crate::arguments::completions(shell, profile))
         }
@@ -60,6 +61,9 @@ pub(crate) fn usage(usage: Usage) -> u8 {
                 false,
             ));
             if let Some(command) = json_for {
+                if ["cluster", "mesh", "units"].contains(&command.as_str()) {
+                    return result::print_failure(Format::Json, &[message]);
+                }
                 let faults = vec![Fault::new(FaultClass::Configuration, message)];
                 let report = Report {
                     faults,

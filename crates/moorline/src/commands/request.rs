@@ -6,7 +6,7 @@ use moorline_deploy::{Fault, FaultClass, PruneScope, Restart, Settings, Target, 
 
 use super::input::Input;
 use crate::arguments::{
-    ClusterCommand, Format, Log, LogFormat, Place, PlanFormat, Profile, Release, Reporting, Run,
+    DeployCommand, Format, Log, LogFormat, Place, PlanFormat, Profile, Release, Reporting, Run,
     Set, State, parse_selector,
 };
 use crate::environment::Environment;
@@ -41,7 +41,7 @@ pub(super) struct Outputs {
 }
 
 impl Request {
-    pub(super) fn new(command: ClusterCommand, profile: Profile, environment: Environment) -> Self {
+    pub(super) fn new(command: DeployCommand, profile: Profile, environment: Environment) -> Self {
         let mut draft = Draft {
             profile,
             target: Target {
@@ -101,9 +101,9 @@ struct Draft {
 }
 
 impl Draft {
-    fn read(&mut self, command: ClusterCommand) -> (Verb, Work, Log) {
+    fn read(&mut self, command: DeployCommand) -> (Verb, Work, Log) {
         match command {
-            ClusterCommand::Deploy(deploy) => {
+            DeployCommand::Deploy(deploy) => {
                 self.namespaced(&deploy.namespace, deploy.context.as_deref());
                 deploy.namespaced.adjust(&mut self.settings);
                 (
@@ -112,7 +112,7 @@ impl Draft {
                     self.reporting(deploy.reporting),
                 )
             }
-            ClusterCommand::GlobalDeploy(deploy) => {
+            DeployCommand::GlobalDeploy(deploy) => {
                 self.global(&deploy.state, deploy.context.as_deref());
                 (
                     Verb::GlobalDeploy,
@@ -120,7 +120,7 @@ impl Draft {
                     self.reporting(deploy.reporting),
                 )
             }
-            ClusterCommand::Plan(plan) => {
+            DeployCommand::Plan(plan) => {
                 self.place(&plan.place);
                 plan.namespaced.adjust(&mut self.settings);
                 self.outputs.json = plan.output == PlanFormat::Json;
@@ -129,19 +129,19 @@ impl Draft {
                 self.outputs.detailed_exit_code = plan.detailed_exitcode == Some(true);
                 (Verb::Plan, Work::Plan(self.set(plan.set)), plan.log)
             }
-            ClusterCommand::Status(status) => {
+            DeployCommand::Status(status) => {
                 self.place(&status.place);
                 self.release(&status.release);
                 status.judging.adjust(&mut self.settings);
                 (Verb::Status, Work::Status, self.reporting(status.reporting))
             }
-            ClusterCommand::History(history) => {
+            DeployCommand::History(history) => {
                 self.place(&history.place);
                 self.release(&history.release);
                 self.outputs.json = history.output == Format::Json;
                 (Verb::History, Work::History, history.log)
             }
-            ClusterCommand::Rollback(rollback) => {
+            DeployCommand::Rollback(rollback) => {
                 self.place(&rollback.place);
                 self.release(&rollback.release);
                 rollback.applying.adjust(&mut self.settings);
@@ -155,7 +155,7 @@ impl Draft {
                     self.reporting(rollback.reporting),
                 )
             }
-            ClusterCommand::Restart(restart) => {
+            DeployCommand::Restart(restart) => {
                 self.namespaced(&restart.namespace, restart.context.as_deref());
                 self.selector(restart.selector.as_deref());
                 restart.verification.adjust(&mut self.settings);
@@ -170,7 +170,7 @@ impl Draft {
                     self.reporting(restart.reporting),
                 )
             }
-            ClusterCommand::Run(run) => {
+            DeployCommand::Run(run) => {
                 self.namespaced(&run.namespace, run.context.as_deref());
                 run.verification.adjust(&mut self.settings);
                 (
@@ -318,7 +318,8 @@ mod tests {
 
     fn settings(profile: Profile, flags: &str) -> Settings {
         let line = format!("deploy ns ctx -f dir --log-format plain {flags}");
-        let Ok(Command::Cluster(command)) = parse(profile, line.split_whitespace().map(Into::into))
+        let Ok(Command::Deploying(command)) =
+            parse(profile, line.split_whitespace().map(Into::into))
         else {
             panic!("{line}");
         };

@@ -1,20 +1,24 @@
 //! Turns events and reports into text, JSON and metrics. Stdout carries data; all else is stderr.
 
+pub(crate) mod cluster;
 pub(crate) mod console;
 pub(crate) mod github;
-pub(crate) mod hosts;
 pub(crate) mod json;
 pub(crate) mod junit;
 pub(crate) mod krane;
 pub(crate) mod line;
 pub(crate) mod markdown;
+#[cfg(target_os = "linux")]
+pub(crate) mod mesh;
 pub(crate) mod metrics;
 pub(crate) mod plan;
 pub(crate) mod release;
 pub(crate) mod rendering;
+pub(crate) mod result;
 pub(crate) mod statsd;
 pub(crate) mod streams;
 pub(crate) mod summary;
+pub(crate) mod table;
 
 mod board;
 mod failure;

@@ -2,7 +2,8 @@
 
 use moorline_deploy::{History, Report};
 
-use super::line::{Line, Tone, clip, pad};
+use super::line::{Line, Tone, clip};
+use super::table::table;
 use super::{failure, words};
 
 pub(crate) fn status(report: &Report) -> Vec<Line> {
@@ -47,31 +48,4 @@ pub(crate) fn history(history: &History) -> Vec<Line> {
         ["REVISION", "STARTED", "OUTCOME", "OBJECTS", "BY", "NOTE"],
         rows.collect(),
     )
-}
-
-pub(crate) fn table<const N: usize>(
-    headings: [&str; N],
-    mut rows: Vec<[(Tone, String); N]>,
-) -> Vec<Line> {
-    if rows.is_empty() {
-        return Vec::new();
-    }
-    rows.insert(
-        0,
-        headings.map(|heading| (Tone::Strong, heading.to_owned())),
-    );
-    let mut widths = [0; N];
-    for row in &rows {
-        // The last column is not padded.
-        for (width, (_, text)) in widths.iter_mut().zip(row).take(N - 1) {
-            *width = (text.chars().count() + 2).max(*width);
-        }
-    }
-    let line = |row: &[(Tone, String); N]| {
-        let cells = row.iter().zip(widths);
-        cells.fold(Line::default(), |line, ((tone, text), width)| {
-            line.then(*tone, pad(text, width))
-        })
-    };
-    rows.iter().map(line).collect()
 }

@@ -262,3 +262,17 @@ fn a_signal_during_a_rollout_reports_what_was_written() {
     run.exits(143)
         .says(&["Written: Deployment/web", "Interrupted"]);
 }
+
+#[test]
+fn a_habit_from_kubectl_is_answered_with_our_way() {
+    for (flag, advice) in [
+        ("--context", "as an argument"),
+        ("--kubeconfig", "set KUBECONFIG"),
+        ("-n", "its first argument"),
+    ] {
+        let run = Project::offline()
+            .moorline(&format!("deploy shop {flag} x -f dir"))
+            .run();
+        run.exits(1).says(&[flag, advice]);
+    }
+}

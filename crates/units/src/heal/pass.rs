@@ -48,8 +48,7 @@ pub(super) enum Mode {
 }
 
 /// Another healer's pass can take as long as a reload.
-const LOCK_ATTEMPTS: u32 = 2400;
-const LOCK_RETRY: Duration = Duration::from_millis(50);
+const LOCK_PATIENCE: Duration = Duration::from_secs(120);
 
 impl<'a> Healer<'a> {
     pub(super) fn new(options: &'a Options, daemon: &Daemon) -> Self {
@@ -221,12 +220,6 @@ impl<'a> Healer<'a> {
     /// Held for one pass, so that `--once` can run beside a daemon.
     async fn lock(&self) -> Result<File, StateError> {
         let path = self.options.runtime_dir.join("repairs.lock");
-        for _ in 0..LOCK_ATTEMPTS {
-            match moorline_agent::lock(&path) {
-                Err(StateError::Locked(_)) => tokio::time::sleep(LOCK_RETRY).await,
-                result => return result,
-            }
-        }
-        Err(StateError::Locked(path))
+        moorline_agent::lock_within(&path, LOCK_PATIENCE).await
     }
 }

@@ -151,9 +151,14 @@ impl Case<'_> {
             ..
         } = self.seen;
         let files = self.files();
-        self.repair
+        let outdated = self
+            .repair
             .setback
             .take_if(|setback| setback.files != files);
+        // The starts since then were systemd's own, in the crash loop that ours began.
+        if outdated.is_some_and(|setback| setback.left_failed) && unit.is_failed() {
+            self.repair.owed_since = self.repair.owed_since.map(|_| self.now);
+        }
         self.repair.spent.take_if(|spent| *spent != files);
         if unit.is_masked() {
             return Finding::Healthy;

@@ -148,8 +148,7 @@ impl Case<'_> {
             () if unit.is_failed() && is_news => {
                 self.fail(Phase::Failed, format!("it failed{}", self.ending()))
             }
-            // Or a mistyped condition would stop it on one node after the other.
-            () if self.facts.is_skipped && is_news && self.goal.is_interrupted => {
+            () if is_news && self.is_kept_down() => {
                 self.fail(Phase::Failed, STOPPED_BY_CONDITION.to_owned())
             }
             () if self.facts.is_skipped && is_news => self.fail(
@@ -196,9 +195,22 @@ impl Case<'_> {
             () if self.course.is_outdated => {
                 (self.track.attempt, self.course.recheck_at) = (None, Some(self.now))
             }
+            () if self.is_kept_down() && self.track.attempt.is_some() => {
+                self.fail(Phase::Failed, STOPPED_BY_CONDITION.to_owned())
+            }
+            () if self.is_kept_down() => self.when_due(Verb::Start),
             () if is_watched && unit.is_up() => self.prove(),
             () => self.ready(),
         }
+    }
+
+    /// Whether it ran until our restart, which a condition then skipped. Were that no failure, a
+    /// mistyped one would stop it on one node after the other. A one-shot's may mean "done already".
+    fn is_kept_down(&self) -> bool {
+        let facts = self.facts;
+        // systemd forgets all about an instance that is down.
+        let is_forgotten = self.goal.is_guest && facts.unit.is_down() && facts.started.is_zero();
+        self.goal.is_interrupted && !facts.is_oneshot && (facts.is_skipped || is_forgotten)
     }
 
     fn keep_down(&mut self) {

@@ -153,8 +153,21 @@ impl Driver {
             return Ok(followed);
         }
         if let Some(load) = record.unloadable.as_ref().filter(|_| !record.withdrawn) {
-            (entry.phase, entry.failures) = (Phase::Failed, record.wish.retry);
-            entry.message = format!("systemd does not load its instances ({load})");
+            // With a setting such as WorkingDirectory=%I, the trial's name may be what is wrong.
+            let uses_name = ["%i", "%I", "%f"]
+                .iter()
+                .any(|word| record.wish.spec.text.contains(word));
+            (entry.phase, entry.failures) = (
+                if uses_name {
+                    Phase::Unverified
+                } else {
+                    Phase::Failed
+                },
+                record.wish.retry,
+            );
+            entry.message = format!(
+                "systemd does not load a trial instance of it ({load}); see `systemd-analyze verify {name}`"
+            );
         }
         for unit in self
             .members_of(systemd, installer, name, record, listing)

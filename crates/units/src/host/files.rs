@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use moorline_agent::unless_absent;
 use moorline_hostunit::{Spec, State, UnitFile, UnitName};
 
 pub(super) struct UnitFolder(pub(super) PathBuf);
@@ -126,11 +127,4 @@ impl UnitFolder {
 /// even when the agent's state is lost, and has the name so that a copy is not.
 fn mark(name: &UnitName) -> String {
     format!("\n\n# The Moorline agent wrote {name}, and undoes any change to it.\n")
-}
-
-fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
 }

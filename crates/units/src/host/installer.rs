@@ -79,7 +79,19 @@ impl Installer {
         self.obstacles.clear();
         let is_replaced =
             |name: &UnitName, record: &mut Record| record.withdrawn && self.folder.is_foreign(name);
-        for (name, _) in self.records.extract_if(.., is_replaced) {
+        for (name, record) in self.records.extract_if(.., is_replaced) {
+            // Our links would start their unit at every boot.
+            for link in record
+                .links
+                .iter()
+                .filter(|link| self.folder.has_link(link, &name))
+            {
+                if let Err(error) = self.folder.unlink(link, &name) {
+                    self.log.warn(format_args!(
+                        "{name}: its link in {link} cannot be deleted: {error}"
+                    ));
+                }
+            }
             self.log.warn(format_args!(
                 "{name}: withdrawn, but left as it is, since someone has replaced its file"
             ));

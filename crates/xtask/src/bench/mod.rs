@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use moorline_testbed::{ControlPlane, Options, programs};
 
-use crate::cargo;
+use crate::{cargo, dist};
 use contender::{Bench, Tool};
 use results::Results;
 
@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     no_peers: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 enum Part {
     /// 10 objects
     Small,
@@ -67,16 +67,19 @@ enum Part {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    // The floor and the stand-in kubelet run in this program, so it must be optimised too.
-    let [moorline, optimised] = cargo::build(["moorline", "xtask"], "release")?;
-    if cfg!(debug_assertions) {
+    // The floor and the stand-in kubelet's pods run in this program, so it must be optimised too.
+    let has_pods =
+        arguments.only.is_empty() || arguments.only.iter().any(|part| *part <= Part::Huge);
+    if cfg!(debug_assertions) && has_pods {
+        let [optimised] = cargo::build(["xtask"], "tool")?;
         let status = Command::new(optimised)
             .args(std::env::args_os().skip(1))
             .status()?;
         ensure!(status.success(), "the benchmark failed");
         return Ok(());
     }
-    let (tools, helm) = match arguments.no_peers {
+    let moorline = dist::release_program()?;
+    let (tools, helm) = match arguments.no_peers || !has_pods {
         true => (vec![Tool::Moorline, Tool::Floor], None),
         false => (
             vec![Tool::Moorline, Tool::Kubectl, Tool::Helm, Tool::Floor],

@@ -91,6 +91,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(fs::write(folder.join("SHA256SUMS"), sums)?)
 }
 
+/// The program as a release has it.
+pub(crate) fn release_program() -> Result<PathBuf> {
+    build(Profile::Release)
+}
+
 fn build(profile: Profile) -> Result<PathBuf> {
     let mut build = cargo::command();
     build

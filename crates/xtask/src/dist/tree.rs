@@ -114,7 +114,5 @@ impl Packer {
 }
 
 pub(super) fn sha256(content: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, content);
-    let digits = digest.as_ref().iter().map(|byte| format!("{byte:02x}"));
-    digits.collect()
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, content))
 }

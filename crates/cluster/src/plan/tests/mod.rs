@@ -247,6 +247,8 @@ fn a_failed_init_that_was_finished_by_hand_and_used_is_never_reset() {
     site.perform(&site.next().unwrap(), &[Reach::Late]);
     site.truth.cluster = Err("not ready".to_owned());
     assert!(matches!(site.next().unwrap()[0], Step::Undo { .. }));
+    site.facts("cp1").has_had_api_server = true;
+    assert_refused(&site, Some("cp1"), "whether it is in use");
     site.facts("cp1").has_run_users_pods = true;
     assert_refused(&site, None, "no new one is started");
 }

@@ -1,13 +1,12 @@
 //! The `mesh` commands.
 
 mod keep;
-mod text;
 
 use std::time::Duration;
 
 use moorline_agent::Log;
 use moorline_api::{Client, Connection};
-use moorline_mesh::{Error, OUTPUT_VERSION, Rotation, RotationEnd, Store, tunnel};
+use moorline_mesh::{Error, Rotation, RotationEnd, Store, tunnel};
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -15,57 +14,60 @@ use tokio::time::{Instant, sleep};
 pub(super) use self::keep::for_agent;
 use super::daemon;
 use crate::arguments::{Format, Mesh, MeshCheck, MeshDown, MeshQuery, RotateKey};
-use crate::output::line::{Line, render_all};
-use crate::output::streams;
+use crate::environment::Environment;
+use crate::output::line::Line;
+use crate::output::{mesh as text, result, streams};
 
 /// More threads than this only pass the tunnel's few stages of work between processors.
 const MOST_TUNNEL_THREADS: usize = 4;
 const RECHECK: Duration = Duration::from_millis(500);
 
-pub(super) fn run(command: &Mesh) -> u8 {
+pub(super) fn run(command: &Mesh, environment: &Environment) -> u8 {
     match command {
         Mesh::Up(arguments) => daemon::run(async |daemon| keep::up(arguments, daemon).await),
         Mesh::Tunnel { if_needed } => run_tunnel(*if_needed == Some(true)),
-        Mesh::Key(query) => once(async |_| key(query)),
-        Mesh::Status(query) => once(async |_| {
+        Mesh::Key(query) => once(query.output, async |_| Ok(key(query, environment))),
+        Mesh::Status(query) => once(query.output, async |_| {
             let status = moorline_mesh::status(&Store::new(&query.state.state_dir)).await;
-            show(query.output, status, text::status, |_| true)
+            Ok(show(query, environment, status, text::status, |_| true))
         }),
-        Mesh::Check(arguments) if arguments.all == Some(true) => {
-            once(async |log| check_all(arguments, log).await)
-        }
-        Mesh::Check(arguments) => once(async |_| check(arguments).await),
-        Mesh::RotateKey(arguments) => once(async |log| {
+        Mesh::Check(arguments) => once(arguments.query.output, async |log| {
+            Ok(match arguments.all {
+                Some(true) => check_all(arguments, environment, log).await,
+                _ => check(arguments, environment).await,
+            })
+        }),
+        Mesh::RotateKey(arguments) => once(Format::Text, async |log| {
             rotate_key(arguments, log)
                 .await
                 .map_err(|error| error.to_string())
         }),
-        Mesh::Down(arguments) => once(async |log| down(arguments, log).await),
+        Mesh::Down(arguments) => once(Format::Text, async |log| down(arguments, log).await),
     }
 }
 
-/// For a command that can be interrupted anywhere, and run again.
-fn once(command: impl AsyncFnOnce(&Log) -> Result<u8, String>) -> u8 {
-    crate::signals::exit_at_once();
-    daemon::run(async |daemon| command(&daemon.log).await)
+fn once(format: Format, command: impl AsyncFnOnce(&Log) -> Result<u8, String>) -> u8 {
+    daemon::once(format, async |daemon| command(&daemon.log).await)
 }
 
-fn key(query: &MeshQuery) -> Result<u8, String> {
+fn key(query: &MeshQuery, environment: &Environment) -> u8 {
     let key = moorline_mesh::public_key(&Store::new(&query.state.state_dir));
-    let key = key.map(|key| json!({"version": OUTPUT_VERSION, "publicKey": key}));
+    let key = key.map(|key| json!({"publicKey": key}));
     let line =
         |key: &serde_json::Value| vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())];
-    show(query.output, key, line, |_| true)
+    show(query, environment, key, line, |_| true)
 }
 
-async fn check(arguments: &MeshCheck) -> Result<u8, String> {
+async fn check(arguments: &MeshCheck, environment: &Environment) -> u8 {
     let store = Store::new(&arguments.query.state.state_dir);
     let attempt = async || moorline_mesh::check(&store, arguments.timeout).await;
     let check = until_passed(arguments.wait, attempt, |check| check.ok).await;
-    show(arguments.query.output, check, text::check, |check| check.ok)
+    show(&arguments.query, environment, check, text::check, |check| {
+        check.ok
+    })
 }
 
-async fn check_all(arguments: &MeshCheck, log: &Log) -> Result<u8, String> {
+async fn check_all(arguments: &MeshCheck, environment: &Environment, log: &Log) -> u8 {
     let matrix = match Connection::resolve(arguments.context.as_deref(), false) {
         Ok(connection) => {
             let log = log.clone();
@@ -75,9 +77,13 @@ async fn check_all(arguments: &MeshCheck, log: &Log) -> Result<u8, String> {
         }
         Err(error) => Err(Error::Refused(error.to_string())),
     };
-    show(arguments.query.output, matrix, text::matrix, |matrix| {
-        matrix.ok
-    })
+    show(
+        &arguments.query,
+        environment,
+        matrix,
+        text::matrix,
+        |matrix| matrix.ok,
+    )
 }
 
 async fn until_passed<T>(
@@ -95,27 +101,19 @@ async fn until_passed<T>(
     }
 }
 
-/// With JSON, a failure to get any result is JSON too.
 fn show<T: Serialize>(
-    format: Format,
-    result: Result<T, Error>,
+    query: &MeshQuery,
+    environment: &Environment,
+    outcome: Result<T, Error>,
     as_text: impl Fn(&T) -> Vec<Line>,
     passes: impl Fn(&T) -> bool,
-) -> Result<u8, String> {
-    let text = match (format, &result) {
-        (Format::Text, Ok(value)) => render_all(&as_text(value), false),
-        (Format::Text, Err(_)) => String::new(),
-        (Format::Json, Ok(value)) => format!("{:#}\n", json!(value)),
-        (Format::Json, Err(error)) => {
-            format!(
-                "{:#}\n",
-                json!({"version": OUTPUT_VERSION, "ok": false, "problems": [error.to_string()]})
-            )
-        }
+) -> u8 {
+    let value = match outcome {
+        Ok(value) => value,
+        Err(error) => return result::fail(query.output, environment, &[error.to_string()]),
     };
-    let code = streams::print_result(&text);
-    let value = result.map_err(|error| error.to_string())?;
-    Ok(if passes(&value) { code } else { 1 })
+    let code = result::print(query.output, environment, &as_text(&value), &value);
+    if passes(&value) { code } else { 1 }
 }
 
 async fn rotate_key(arguments: &RotateKey, log: &Log) -> Result<u8, Error> {
@@ -185,18 +183,10 @@ fn run_tunnel(if_needed: bool) -> u8 {
         std::process::exit(101);
     }));
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let ended = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads.min(MOST_TUNNEL_THREADS))
-        .enable_all()
-        .build()
-        .map_err(|error| format!("cannot start: {error}"))
-        .and_then(|runtime| {
-            runtime
-                .block_on(tunnel::run(if_needed))
-                .map_err(|error| error.to_string())
-        });
-    ended
-        .inspect_err(|message| Log::new(streams::to_stderr).error(message))
-        .is_err()
-        .into()
+    daemon::run_with_workers(threads.min(MOST_TUNNEL_THREADS), async |_| {
+        tunnel::run(if_needed)
+            .await
+            .map(|()| 0)
+            .map_err(|error| error.to_string())
+    })
 }

@@ -6,29 +6,37 @@ use moorline_agent::systemd::{Manager, Verb};
 use moorline_agent::{Daemon, Log};
 use moorline_units::heal::{self, Finding, Options, Outcome, Sources};
 
+use crate::arguments::Format;
 use crate::arguments::Heal;
+use crate::commands::daemon;
 use crate::output::line::{Line, render_all};
 use crate::output::streams;
 
-/// A single run that is cut short has not shown that anything is healthy.
-const INTERRUPTED: u8 = 130;
+const NONE_MANAGED: &str =
+    "no unit on this host is managed; name some with --unit, --unit-dir or --units-from";
 
-pub(super) async fn run(arguments: &Heal, daemon: &Daemon) -> Result<u8, String> {
-    let options = options(arguments)?;
+pub(super) fn run(arguments: &Heal) -> u8 {
     let dry_run = arguments.dry_run == Some(true);
-    if arguments.once != Some(true) && !dry_run {
-        let ended = daemon
-            .run(arguments.listen.0, heal::forever(&options, daemon))
-            .await;
-        return ended.map(|_| 0).map_err(|error| error.to_string());
+    if dry_run || arguments.once == Some(true) {
+        return daemon::once(Format::Text, async |daemon| {
+            once(&options(arguments)?, dry_run, daemon).await
+        });
     }
-    let ended = daemon
-        .run(None, heal::once(&options, dry_run, daemon))
+    daemon::run(async |daemon| {
+        let ended = daemon
+            .run(
+                arguments.listen.0,
+                heal::forever(&options(arguments)?, daemon),
+            )
+            .await;
+        ended.map(|_| 0).map_err(|error| error.to_string())
+    })
+}
+
+async fn once(options: &Options, dry_run: bool, daemon: &Daemon) -> Result<u8, String> {
+    let outcome = heal::once(options, dry_run, daemon)
         .await
         .map_err(|error| error.to_string())?;
-    let Some(outcome) = ended.transpose().map_err(|error| error.to_string())? else {
-        return Ok(INTERRUPTED);
-    };
     outcome
         .failures
         .iter()
@@ -91,6 +99,9 @@ fn print_plan(outcome: &Outcome, log: &Log) -> u8 {
                 .for_each(|why| log.warn(format_args!("{name}: {why}"))),
         }
     }
+    if outcome.findings.is_empty() {
+        log.warn(NONE_MANAGED);
+    }
     if lines.is_empty() {
         log.info(format_args!(
             "nothing to do (managed units: {})",
@@ -111,7 +122,7 @@ fn conclude(outcome: &Outcome, log: &Log) -> u8 {
         unhealthy += 1;
     }
     match outcome.findings.len() {
-        0 => log.warn("no unit on this host is managed"),
+        0 => log.warn(NONE_MANAGED),
         total => log.info(format_args!(
             "{} of {total} managed units healthy",
             total - unhealthy

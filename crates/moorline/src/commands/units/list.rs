@@ -9,10 +9,12 @@ use moorline_hostunit::{Entry, GROUP, KIND, Phase, REPORT_KIND, VERSION};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::arguments::{Format, ListUnits};
+use crate::arguments::ListUnits;
+use crate::commands::runtime;
 use crate::environment::Environment;
-use crate::output::line::{Tone, render_all};
-use crate::output::{release, streams};
+use crate::output::line::Tone;
+use crate::output::table::table;
+use crate::output::{result, streams};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Row {
@@ -27,35 +29,20 @@ struct Row {
 }
 
 pub(super) fn run(arguments: &ListUnits, environment: &Environment) -> u8 {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let rows = runtime
-        .map_err(|error| error.to_string())
-        .and_then(|runtime| runtime.block_on(read(arguments)));
-    match (rows, arguments.output) {
-        (Ok(rows), Format::Json) => {
-            streams::print_result(&format!("{:#}\n", json!({"version": 1, "units": rows})))
+    runtime::until_signal(0, arguments.output, async {
+        match read(arguments).await {
+            Ok(rows) => {
+                if rows.is_empty() {
+                    streams::to_stderr("No HostUnit matches any node.\n");
+                }
+                let document = json!({"ok": true, "units": rows});
+                let headings = ["UNIT", "NODE", "LOAD", "ACTIVE", "SUB", "NOTE"];
+                let lines = table(headings, rows.into_iter().map(cells).collect());
+                result::print(arguments.output, environment, &lines, document)
+            }
+            Err(message) => result::fail(arguments.output, environment, &[message]),
         }
-        (Ok(rows), _) if rows.is_empty() => {
-            streams::to_stderr("No HostUnit matches any node.\n");
-            0
-        }
-        (Ok(rows), _) => {
-            let table = release::table(
-                ["UNIT", "NODE", "LOAD", "ACTIVE", "SUB", "NOTE"],
-                rows.into_iter().map(cells).collect(),
-            );
-            streams::print_result(&render_all(&table, environment.colours_stdout()))
-        }
-        (Err(message), _) => {
-            streams::to_stderr(&render_all(
-                &[streams::error_line(message)],
-                environment.colours_stderr(),
-            ));
-            1
-        }
-    }
+    })
 }
 
 async fn read(arguments: &ListUnits) -> Result<Vec<Row>, String> {

@@ -10,9 +10,7 @@ use crate::environment::Environment;
 pub(super) fn run(command: &Units, environment: &Environment) -> u8 {
     match command {
         #[cfg(target_os = "linux")]
-        Units::Heal(arguments) => {
-            super::daemon::run(async |daemon| heal::run(arguments, daemon).await)
-        }
+        Units::Heal(arguments) => heal::run(arguments),
         Units::List(arguments) => list::run(arguments, environment),
     }
 }

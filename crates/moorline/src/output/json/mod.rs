@@ -14,32 +14,22 @@ use format::{Document, Head, History, Plan, Run};
 const VERSION: u32 = 1;
 
 pub(crate) fn report(report: &engine::Report, invocation: &Invocation, exit_code: u8) -> String {
-    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
-    let context = report.context.as_deref().or(invocation.context.as_deref());
-    let release = report.release.as_deref();
-    let head = Head {
-        version: VERSION,
-        command,
+    let head = head(
+        invocation,
+        report.context.as_deref(),
+        report.release.as_deref(),
         exit_code,
-        context,
-        namespace,
-        release,
-    };
+    );
     encode(head, Run::from(report))
 }
 
 pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) -> String {
-    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
-    let context = plan.context.as_deref().or(invocation.context.as_deref());
-    let release = plan.release.as_deref();
-    let head = Head {
-        version: VERSION,
-        command,
+    let head = head(
+        invocation,
+        plan.context.as_deref(),
+        plan.release.as_deref(),
         exit_code,
-        context,
-        namespace,
-        release,
-    };
+    );
     let outcome = match (plan.faults.is_empty(), plan.has_changes()) {
         (false, _) => "refused",
         (true, true) => "changes",
@@ -58,16 +48,12 @@ pub(crate) fn plan(plan: &engine::Plan, invocation: &Invocation, exit_code: u8) 
 }
 
 pub(crate) fn history(history: &engine::History, invocation: &Invocation) -> String {
-    let (command, namespace) = (invocation.verb.name(), invocation.namespace.as_deref());
-    let (context, release) = (Some(&*history.context), Some(&*history.release));
-    let head = Head {
-        version: VERSION,
-        command,
-        exit_code: 0,
-        context,
-        namespace,
-        release,
-    };
+    let head = head(
+        invocation,
+        Some(&history.context),
+        Some(&history.release),
+        0,
+    );
     let revisions = views(&history.revisions);
     encode(
         head,
@@ -77,6 +63,22 @@ pub(crate) fn history(history: &engine::History, invocation: &Invocation) -> Str
             revisions,
         },
     )
+}
+
+fn head<'a>(
+    invocation: &'a Invocation,
+    context: Option<&'a str>,
+    release: Option<&'a str>,
+    exit_code: u8,
+) -> Head<'a> {
+    Head {
+        version: VERSION,
+        command: invocation.verb.name(),
+        exit_code,
+        context: context.or(invocation.context.as_deref()),
+        namespace: invocation.namespace.as_deref(),
+        release,
+    }
 }
 
 /// For a command that ended before it had a result: its usual fields, empty.

@@ -3,6 +3,7 @@
 use moorline_manifest::{Dialect, yaml};
 use serde_json::Value;
 
+use crate::support::examples::{example_in, saved_forms};
 use crate::support::{Launch, Project, Run};
 
 const START: &str = "apiVersion: moorline.dev/v1alpha1
@@ -173,23 +174,33 @@ fn all_mistakes_are_reported_together() {
 
 #[test]
 fn the_manuals_example_is_valid_however_it_is_saved() {
-    let manual = include_str!("../../../../../docs/cluster.md");
-    let example = manual
-        .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    assert!(fits_the_schema(example));
-    let utf16: Vec<u8> = format!("\u{feff}{example}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    for bytes in [example.into(), example.replace('\n', "\r\n").into(), utf16] {
+    let example = example_in("cluster.md", "yaml");
+    assert!(fits_the_schema(&example));
+    for bytes in saved_forms(&example) {
         plan(bytes)
             .exits(1)
             .says(&["cp1: ssh cannot be run"])
             .omits(&["cluster.yaml"]);
+    }
+}
+
+#[test]
+fn every_job_gives_json_even_without_a_result() {
+    for line in [
+        "cluster plan -f none.yaml",
+        "cluster status",
+        "units list none",
+        "mesh check --none",
+    ] {
+        let run = Project::offline()
+            .moorline(&format!("{line} -o json"))
+            .run();
+        let document = run.exits(1).json();
+        assert!(
+            document["version"] == 1
+                && document["ok"] == false
+                && document["problems"][0].is_string(),
+            "{run}"
+        );
     }
 }

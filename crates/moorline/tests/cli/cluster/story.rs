@@ -8,6 +8,7 @@ use super::lab::{
     Lab, assert_is_reset, entry, etcd_members, eventually, fingerprint, kubectl, mesh_key,
     trusted_keys,
 };
+use crate::compatibility::assert_is_compatible;
 use crate::support::Launch;
 
 const UNIT: &str = "[Service]\nExecStart=/usr/bin/sleep infinity\n\n[X-Fleet]\nGlobal=true\n";
@@ -32,6 +33,10 @@ fn a_cluster_is_built_used_and_outlives_its_first_control_plane() {
         "join as a control plane",
         "cp3",
     ]);
+    assert_is_compatible(
+        "cluster plan",
+        &lab.cluster("plan -o json").run().exits(0).json(),
+    );
     assert!(
         !cp1.output("ls -d /etc/moorline || ls -d /usr/local/bin/moorline")
             .status
@@ -169,6 +174,7 @@ fn assert_is_whole(lab: &Lab<'_>, control_plane: &Host) {
         .says(&["cp3", "br_netfilter"]);
     control_plane.run("sysctl net.bridge.bridge-nf-call-iptables=1");
     let status = lab.cluster("status --output json").run().json();
+    assert_is_compatible("cluster status", &status);
     assert_eq!(
         (&status["ok"], &status["hosts"][3]["etcd"]),
         (&json!(true), &Value::Null)

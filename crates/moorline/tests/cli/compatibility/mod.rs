@@ -59,9 +59,24 @@ fn json_output_still_has_every_field_of_the_first_version() {
         for field in ["version", "command", "outcome", "exitCode"] {
             assert_eq!(then[field], now[field]);
         }
-        let lost = Vec::from_iter(&fields(&then, "") - &fields(&now, ""));
-        assert!(lost.is_empty(), "{lost:?} in {now}");
+        assert_keeps_fields(&then, &now);
     }
+}
+
+/// For the JSON of a node command, from a test that has the hosts for it.
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub(crate) fn assert_is_compatible(command: &str, now: &Value) {
+    let kept: Value = serde_json::from_str(include_str!("node-output-v1.json")).unwrap();
+    assert_eq!(kept[command]["version"], 1, "{command}");
+    assert_eq!(now["version"], 1);
+    assert_keeps_fields(&kept[command], now);
+}
+
+#[track_caller]
+fn assert_keeps_fields(then: &Value, now: &Value) {
+    let lost = Vec::from_iter(&fields(then, "") - &fields(now, ""));
+    assert!(lost.is_empty(), "{lost:?} in {now}");
 }
 
 /// The path and type of each value. Whether events and logs came in time varies, so they are left out.

@@ -4,6 +4,7 @@ use moorline_testbed::tiers::systemd_hosts;
 use serde_json::json;
 
 use super::lab::{FILE, Member, file};
+use crate::support::examples::{example_in, saved_forms};
 
 const OTHER_KEY: &str = "hSDwCYkwp1R0i33ctD73Wg2/Og0mOBr066SpjqqbTmo=";
 
@@ -90,7 +91,7 @@ fn a_bad_file_is_refused_with_its_place_and_changes_nothing() {
         (
             "  - name: beta\n",
             "  - name: beta\n    name: gamma\n",
-            ":7: this field is also set on line 6",
+            ":7: this key is on line 6 too",
         ),
         (
             "kind: Mesh",
@@ -193,4 +194,26 @@ fn the_stored_files_of_format_1_still_bring_the_mesh_up() {
         alpha.run("stat -c %a /var/lib/moorline/mesh-key.json"),
         "600\n"
     );
+}
+
+#[test]
+fn the_manuals_example_comes_up_the_same_however_it_is_saved() {
+    let Some(lan) = systemd_hosts() else { return };
+    let alpha = Member::new(&lan, "alpha", 1);
+    let example = example_in("mesh.md", "yaml").replace(OTHER_KEY, &alpha.key());
+    let wiring = saved_forms(&example).map(|bytes| {
+        alpha.write(FILE, bytes);
+        alpha.start();
+        alpha.await_passes();
+        let wiring = (
+            alpha.wg("allowed-ips"),
+            alpha.wg("persistent-keepalive"),
+            alpha.routes(),
+        );
+        alpha.stop("TERM");
+        alpha.run("moorline mesh down --keep-key");
+        wiring
+    });
+    assert!(wiring[0].0.values().eq(["10.243.200.1/32"]), "{wiring:?}");
+    assert!(wiring.iter().all(|each| *each == wiring[0]), "{wiring:?}");
 }

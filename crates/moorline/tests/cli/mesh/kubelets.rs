@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::lab::{MOORLINE, SHARES};
 use super::nodes::await_all_pass;
+use crate::compatibility::assert_is_compatible;
 
 /// Holds `moorline`, `nft` and busybox, with their libraries. It is the sandbox's image too.
 const IMAGE: &str = "registry.test/moorline:1";
@@ -27,6 +28,7 @@ disable_hugetlb_controller = true
 cni.bin_dir = "/usr/lib/cni"
 "#;
 const AGENT_KUBECONFIG: &str = "/var/lib/moorline/kubeconfig";
+const HOST_PORT: u16 = 8088;
 const SERVICE_ADDRESS: &str = "10.96.0.80";
 
 #[test]
@@ -66,7 +68,15 @@ fn real_pods_reach_pods_services_and_nodes() {
         &["apply", "-f", "-"],
         &manifests.replace("- {name: NODE,", &own_setting),
     );
-    await_all_pass(&cluster);
+    assert_is_compatible("mesh check --all", &await_all_pass(&cluster));
+    for (command, flags) in [
+        ("mesh check", "--wait 3m"),
+        ("mesh status", ""),
+        ("mesh key", ""),
+    ] {
+        let printed = first.run(&format!("moorline {command} {flags} --output json"));
+        assert_is_compatible(command, &serde_json::from_str(&printed).unwrap());
+    }
 
     let service = json!({"clusterIP": SERVICE_ADDRESS, "selector": {"on": "second"}, "ports": [{"port": 80}]});
     cluster.create(
@@ -87,7 +97,7 @@ fn real_pods_reach_pods_services_and_nodes() {
     );
     assert!(server.starts_with("10.244.2."), "{server}");
     let fetch = format!(
-        "for host in {server} {SERVICE_ADDRESS} {}; do until timeout 5 wget -qO- http://$host; do sleep 1; done; done >/dev/termination-log
+        "for host in {server} {SERVICE_ADDRESS} {0}:{HOST_PORT} {0}; do until timeout 5 wget -qO- http://$host; do sleep 1; done; done >/dev/termination-log
          cat /sys/class/net/eth0/mtu >>/dev/termination-log",
         second.address()
     );
@@ -97,7 +107,7 @@ fn real_pods_reach_pods_services_and_nodes() {
         &fetch,
         "/status/containerStatuses/0/state/terminated/message",
     );
-    assert_eq!(fetched, "the pod\nthe pod\nthe node\n1420\n");
+    assert_eq!(fetched, "the pod\nthe pod\nthe pod\nthe node\n1420\n");
     assert!(
         first
             .run(&format!("ip route get {server}"))
@@ -122,12 +132,16 @@ fn real_pods_reach_pods_services_and_nodes() {
     await_all_pass(&cluster);
     assert_eq!(second.run(device), before);
     second.run("moorline mesh check --wait 3m");
+
+    let tunnel = "pgrep -f 'mesh [t]unnel'";
+    let before = second.run(tunnel);
+    second.run("ip link delete moor0; moorline mesh check --wait 3m");
+    assert_eq!(second.run(tunnel), before, "no kubelet had to restart it");
 }
 
 /// Waits until the pod has this field, and gives it.
 fn run_pod(cluster: &Cluster, node: &str, script: &str, field: &str) -> String {
-    let container =
-        json!({"name": "main", "image": IMAGE, "command": ["busybox", "sh", "-c", script]});
+    let container = json!({"name": "main", "image": IMAGE, "command": ["busybox", "sh", "-c", script], "ports": [{"containerPort": 80, "hostPort": HOST_PORT}]});
     let pod = json!({
         "metadata": {"name": node, "labels": {"on": node}},
         "spec": {"nodeName": node, "restartPolicy": "Never", "containers": [container]},

@@ -51,6 +51,13 @@ fn the_mtu_follows_the_route_to_each_peer_and_the_check_finds_a_smaller_link() {
     alpha.await_pass();
     assert_eq!(alpha.status()["mtu"], 1100);
 
+    alpha.write(
+        "/etc/cni/net.d/10-flannel.conflist",
+        r#"{"nodename": "moorline-1"}"#,
+    );
+    alpha.until(
+        "moorline mesh check | grep 'problem: .*prefers /etc/cni/net.d/10-flannel.conflist'",
+    );
     // What Docker does to a host.
     alpha.run("iptables -P FORWARD DROP");
     assert!(

@@ -1,6 +1,9 @@
-//! Unit files as input. None of this needs a host.
+//! Unit files as input.
 
-use super::SLEEPER;
+use super::fleet::Fleet;
+use super::{RUNNING, SLEEPER};
+use crate::compatibility::assert_is_compatible;
+use crate::support::examples::{example_in, saved_forms};
 use crate::support::{Launch, Project};
 
 #[test]
@@ -75,4 +78,31 @@ fn manifests_prints_the_parts_that_are_asked_for() {
         .prints(&["namespace: \"ops\"", "image: \"a/b:1\""])
         .omits(&["kube-system"]);
     project.moorline("manifests --namespace a'b").run().exits(1);
+}
+
+#[test]
+fn the_manuals_example_deploys_the_same_however_it_is_saved() {
+    let Some(fleet) = Fleet::shared() else { return };
+    // One node, since the fleet is shared, and a program that the hosts have.
+    let example = example_in("units.md", "ini")
+        .replace("/usr/local/bin/shipper", "/bin/sleep infinity")
+        .replace(" \"disk=ssd\"", "")
+        .replace("zone=east", "zone=south");
+    let set = fleet.set("shipper");
+    let mut forms = saved_forms(&example).into_iter();
+    set.project
+        .write("units/shipper.service", forms.next().unwrap());
+    set.deploy("").run().exits(0);
+    assert_eq!(fleet.states("shipper.service"), ["", "", RUNNING]);
+    let listed = set
+        .project
+        .moorline("units list --node gamma --output json")
+        .run();
+    assert_is_compatible("units list", &listed.exits(0).json());
+    for bytes in forms {
+        set.project.write("units/shipper.service", bytes);
+        set.moorline("plan --global -f units --detailed-exitcode")
+            .run()
+            .exits(0);
+    }
 }

@@ -196,6 +196,18 @@ fn a_rollback_brings_back_the_instance_that_a_bad_template_took_down() {
         .run()
         .exits(0);
     assert_eq!(fleet.versions("guest@a")[2], "1");
+
+    let skipped = format!(
+        "{WEST}[Unit]\nConditionPathExists=/mistyped\n{}",
+        versioned(3)
+    );
+    set.unit("guest@.service", &skipped)
+        .deploy("")
+        .run()
+        .exits(1)
+        .says(&["guest@a.service", "one of its conditions"]);
+    deploy(4).exits(0);
+    assert_eq!(fleet.versions("guest@a")[2], "4");
 }
 
 #[test]

@@ -237,6 +237,20 @@ fn an_unchanged_unit_that_the_change_breaks_halts_it() {
     let run = set.deploy("--stable-for 5s --failure-grace 10s").run();
     run.exits(1).says(&["reader.service on alpha"]);
     assert_eq!(fleet.versions("store"), ["2", "1", "1"]);
+
+    // With no node left to hold back, it still does not become what new nodes get.
+    set.unit("store.service", &store(1))
+        .deploy("")
+        .run()
+        .exits(0);
+    set.unit(
+        "store.service",
+        &format!("{}[X-Moorline]\nMaxUnavailable=100%\n", store(3)),
+    );
+    set.deploy("--stable-for 5s --failure-grace 10s")
+        .run()
+        .exits(1);
+    assert_ne!(fleet.host_unit("store.service")["status"]["complete"], true);
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::builtin::halt::{OrUnsupported, Outcome, raise, raise_about, unsupport
 use crate::builtin::value::Value::{self, Array, Bool, Hash, Int, Nil, Str, Sym};
 use crate::builtin::value::{Key, Table};
 use crate::builtin::{Machine, budget, display, yaml};
-use crate::{hex, json, psych};
+use crate::{json, psych};
 
 const NOT_UTF8: &str = "an environment variable that is not UTF-8";
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -102,12 +102,12 @@ pub(super) fn method(constant: &str, name: &str, arguments: &[Value]) -> Answer 
                     .trim_end_matches(|c| c == '=' && !padding),
             )
         }
-        ("SecureRandom", "hex", []) => Value::str(hex::random(16)),
+        ("SecureRandom", "hex", []) => Value::str(crate::random::hex_digits(16)),
         ("SecureRandom", "hex", [Int(bytes @ 0..=4096)]) => {
-            Value::str(hex::random(*bytes as usize))
+            Value::str(crate::random::hex_digits(*bytes as usize))
         }
         ("SecureRandom", "uuid", []) => {
-            let digits = hex::random(16);
+            let digits = crate::random::hex_digits(16);
             let part = |from: usize, to: usize| digits.get(from..to).unwrap_or_default();
             let variant = 8 + u8::from_str_radix(part(16, 17), 16).unwrap_or(0) % 4;
             Value::str(format!(
@@ -160,7 +160,7 @@ fn of_text(constant: &str, name: &str, text: &str) -> Answer {
             Value::str(text.rsplit('/').next().unwrap_or_default())
         }
         (_, "hexdigest") => {
-            return Ok(digest(constant, text).map(|bytes| Value::str(hex::encode(&bytes))));
+            return Ok(digest(constant, text).map(|bytes| Value::str(hex::encode(bytes))));
         }
         (_, "base64digest") => {
             return Ok(digest(constant, text).map(|bytes| Value::str(STANDARD.encode(bytes))));

@@ -187,10 +187,10 @@ fn a_unit_that_keeps_failing_is_tried_ever_less_often() {
     (0..150).for_each(|_| drop(world.pass(false)));
     // In 300 s: at once, and after 10, 20, 40 and 80 s.
     assert_eq!((world.starts.len(), world.reloads), (5, 1));
-    world
-        .units
-        .values_mut()
-        .for_each(|model| model.seen.file = Some("2".to_owned()));
+    for Model { seen, .. } in world.units.values_mut() {
+        // As if systemd had restarted it until its limit.
+        (seen.file, seen.started) = (Some("2".to_owned()), world.now);
+    }
     world.pass(false);
     assert_eq!(world.starts.len(), 6);
 }

@@ -151,3 +151,30 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_condition_that_skips_our_restart_fails_all_but_a_one_shot() {
+    for (state, is_oneshot, phase) in [
+        (State::Launched, false, Phase::Failed),
+        (State::Loaded, false, Phase::Failed),
+        (State::Launched, true, Phase::Unverified),
+    ] {
+        let goal = Goal {
+            state,
+            is_interrupted: true,
+            ..LAUNCHED
+        };
+        let skipped = Facts {
+            is_skipped: true,
+            is_oneshot,
+            ..facts("loaded/inactive/dead")
+        };
+        let mut track = Track {
+            attempt: Some(Some("done".to_owned())),
+            ..Track::default()
+        };
+        for second in 100..110 {
+            assert_eq!(decide(goal, &skipped, &mut track, at(second)).phase, phase);
+        }
+    }
+}

@@ -4,12 +4,13 @@ use std::fmt::Display;
 
 use moorline_mesh::{Check, Matrix, Row, Status};
 
-use crate::output::line::Line;
+use super::line::{Line, Tone};
+use super::table::{Cell, columns};
 
 /// A wider grid would not fit a terminal, and the failures are listed below it in any case.
 const WIDEST_GRID: usize = 30;
 
-pub(super) fn status(status: &Status) -> Vec<Line> {
+pub(crate) fn status(status: &Status) -> Vec<Line> {
     let key = status
         .public_key
         .map_or("none".to_owned(), |key| key.to_string());
@@ -56,7 +57,7 @@ pub(super) fn status(status: &Status) -> Vec<Line> {
     lines
 }
 
-pub(super) fn check(check: &Check) -> Vec<Line> {
+pub(crate) fn check(check: &Check) -> Vec<Line> {
     let rows = check.peers.iter().map(|peer| match &peer.failure {
         Some(failure) => vec!["FAILED".to_owned(), peer.name.clone(), failure.clone()],
         None => vec![
@@ -67,6 +68,9 @@ pub(super) fn check(check: &Check) -> Vec<Line> {
     });
     let mut lines = table(rows.collect());
     lines.extend(remarks(&check.problems, &check.notices));
+    lines.extend(advice(
+        check.peers.iter().filter_map(|peer| peer.failure.as_ref()),
+    ));
     let failed: Vec<_> = check
         .peers
         .iter()
@@ -87,7 +91,15 @@ pub(super) fn check(check: &Check) -> Vec<Line> {
     lines
 }
 
-pub(super) fn matrix(matrix: &Matrix) -> Vec<Line> {
+/// Said once, since silence has the same causes for every peer.
+fn advice<'a>(mut failures: impl Iterator<Item = &'a String>) -> Option<Line> {
+    let advice = "Where a peer gives no answer, check that it runs the mesh, has the same members, and takes UDP at its endpoint.";
+    failures
+        .any(|failure| failure.starts_with(moorline_mesh::NO_ANSWER))
+        .then(|| Line::new(Tone::Faint, advice))
+}
+
+pub(crate) fn matrix(matrix: &Matrix) -> Vec<Line> {
     let mut lines = Vec::new();
     if matrix.members.len() <= WIDEST_GRID && !matrix.nodes.is_empty() {
         lines.extend(grid(matrix));
@@ -118,6 +130,9 @@ pub(super) fn matrix(matrix: &Matrix) -> Vec<Line> {
         );
     }
     lines.extend(remarks(&matrix.problems, &[]));
+    lines.extend(advice(
+        matrix.nodes.iter().flat_map(|row| row.unreached.values()),
+    ));
     let (well, total) = (
         matrix.nodes.iter().filter(|row| row.ok).count(),
         matrix.nodes.len(),
@@ -168,24 +183,18 @@ fn remarks<'a>(problems: &'a [String], notices: &'a [String]) -> impl Iterator<I
 }
 
 fn table(rows: Vec<Vec<String>>) -> Vec<Line> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(String::len)
-            .max()
-            .unwrap_or(0)
+    let cell = |text: String| -> Cell {
+        match text.as_str() {
+            "ok" => (Tone::Good, text),
+            "FAILED" | "NO" => (Tone::Bad, text),
+            "?" => (Tone::Caution, text),
+            _ => (Tone::Plain, text),
+        }
     };
-    let widths: Vec<_> = (0..columns).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
-        Line::plain(cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    let rows = rows
+        .into_iter()
+        .map(|row| Vec::from_iter(row.into_iter().map(cell)));
+    columns(&Vec::from_iter(rows))
 }
 
 fn list(items: &[impl Display]) -> String {

@@ -1,24 +1,22 @@
 //! Carries out a prepared set: record the intent, write stage by stage, verify, prune, record the result.
 
+mod ending;
+mod pruning;
+
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
-use moorline_verdict::{ObjectId, Outcome, Problem, Verdict};
-use serde_json::Value;
+use moorline_verdict::ObjectId;
 
+use super::judging::start_judging;
 use super::ledger::Ledger;
 use super::preparation::Prepared;
 use super::supervisor::{Stop, Supervisor};
 use crate::object::Object;
 use crate::plan::{Stage, Step};
-use crate::prune::{self, Candidate, Decision, Moment};
-use crate::record::RunState;
+use crate::prune::{Candidate, Decision};
 use crate::site::Site;
 use crate::watch::{LogStreams, Tracker, Wait};
-use crate::{
-    Awaited, Event, FaultClass, KeepReason, ObjectReport, Phase, PruneWhen, Report, RunOutcome,
-    Settings, execute, kinds,
-};
+use crate::{Awaited, Event, Phase, Report, Settings, execute, kinds};
 
 struct Rollout<'a> {
     site: &'a mut Site,
@@ -37,9 +35,6 @@ pub(super) struct RolledOut {
     /// Whether the run wrote a revision that had not succeeded before.
     pub(super) changed_release: bool,
 }
-
-/// A pass that is older than this is confirmed again.
-const STALE_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) async fn roll_out(
     supervisor: &mut Supervisor<'_>,
@@ -229,98 +224,6 @@ impl Rollout<'_> {
         Stop::unless_empty(faults)
     }
 
-    async fn verify_and_prune(&mut self, wait: Wait) -> Result<(), Stop> {
-        self.foresee_pruning().await;
-        if self.settings.prune_when == PruneWhen::Applied || !self.settings.verify {
-            self.prune().await?;
-            if self.settings.verify {
-                self.tracker.settle(wait).await;
-            }
-            return Ok(());
-        }
-        self.tracker.settle(wait).await;
-        if self.has_passed() && !self.candidates.is_empty() {
-            self.spare_workloads_without_successor();
-            self.prune().await?;
-            // The pass must still hold at the end.
-            self.tracker.settle(wait).await;
-        }
-        Ok(())
-    }
-
-    /// A workload that is unverified and has no pod cannot stand in for one that works.
-    fn spare_workloads_without_successor(&mut self) {
-        let is_workload = |id: &ObjectId| id.kind.group == "apps" || kinds::is_host_unit(&id.kind);
-        let idle = self.steps.iter().find(|step| {
-            let status = step
-                .live
-                .as_ref()
-                .map_or(&Value::Null, |live| &live["status"]);
-            is_workload(step.id())
-                && matches!(
-                    self.tracker.outcome_of(step.id()),
-                    Some((Outcome::Unverified, _))
-                )
-                && ["readyReplicas", "numberReady"]
-                    .iter()
-                    .all(|count| status[count].as_i64() < Some(1))
-        });
-        let reason = idle.map(|step| {
-            KeepReason::Unknown(format!(
-                "{} is unverified, and may not be running",
-                step.id()
-            ))
-        });
-        for candidate in self
-            .candidates
-            .iter_mut()
-            .filter(|candidate| is_workload(&candidate.id))
-        {
-            candidate.reprieve = candidate.reprieve.take().or_else(|| reason.clone());
-        }
-    }
-
-    /// A Service must not pass on the pods of a workload that is then pruned.
-    async fn foresee_pruning(&mut self) {
-        let is_workload = |candidate: &&Candidate| candidate.id.kind.group == "apps";
-        let workloads: Vec<_> = self
-            .candidates
-            .iter()
-            .filter(is_workload)
-            .cloned()
-            .collect();
-        let has_service = self
-            .steps
-            .iter()
-            .any(|step| step.id().kind.is("", "Service"));
-        if self.settings.verify && has_service && !workloads.is_empty() {
-            let forecast = prune::decide(
-                self.site,
-                self.settings,
-                &workloads,
-                &self.steps,
-                Moment::Forecast,
-            );
-            let doomed = forecast.await.doomed.into_iter();
-            self.tracker
-                .expect_pruning(&doomed.map(|doomed| doomed.candidate.id).collect());
-        }
-    }
-
-    async fn prune(&mut self) -> Result<(), Stop> {
-        self.decision = prune::decide(
-            self.site,
-            self.settings,
-            &self.candidates,
-            &self.steps,
-            Moment::Pruning,
-        )
-        .await;
-        Stop::unless_empty(
-            prune::execute(self.site, &mut self.decision, &mut self.report.pruned).await,
-        )
-    }
-
     async fn checkpoint_runs(&mut self, stage: &Stage) -> Result<(), Stop> {
         if self
             .steps
@@ -364,86 +267,6 @@ impl Rollout<'_> {
             ));
         }
     }
-
-    async fn conclude(mut self, supervisor: &Supervisor<'_>, ended: Result<(), Stop>) -> RolledOut {
-        let mut report = std::mem::take(&mut self.report);
-        self.ledger.note_pruning(&self.decision, &report.pruned);
-        let recording = Instant::now();
-        self.record_result(supervisor, ended, &mut report).await;
-        // The pass must hold at the exit, however long the server took to store it.
-        if report.outcome.is_success() && self.settings.verify && recording.elapsed() > STALE_AFTER
-        {
-            let confirm = async {
-                self.tracker
-                    .settle(Wait::Confirmed(supervisor.watch_limit()))
-                    .await;
-                Ok(())
-            };
-            let ended = supervisor.run(confirm).await;
-            if ended.is_err() || !self.has_passed() {
-                self.record_result(supervisor, ended, &mut report).await;
-            }
-        }
-        report.revision = self.ledger.revision();
-        report.kept = self.decision.kept;
-        RolledOut {
-            report,
-            changed_release: self.ledger.is_new_revision() && supervisor.lost_lock().is_none(),
-        }
-    }
-
-    /// Gives the report its objects and its outcome, and stores that.
-    async fn record_result(
-        &mut self,
-        supervisor: &Supervisor<'_>,
-        ended: Result<(), Stop>,
-        report: &mut Report,
-    ) {
-        let object = |step: &Step| ObjectReport {
-            log_streamed: self.streamed.contains(step.id()),
-            ..step.report()
-        };
-        report.objects = self.steps.iter().map(object).collect();
-        supervisor
-            .conclude(self.site, &mut self.tracker, ended, report)
-            .await;
-        let wrote = self.steps.iter().any(Step::may_be_written);
-        if report.outcome == RunOutcome::Failed
-            && !wrote
-            && report.objects.iter().all(|object| object.verdict.is_none())
-        {
-            report.outcome = RunOutcome::Refused;
-        }
-
-        // Without the lock, its first write is refused.
-        let close = self
-            .ledger
-            .close(self.site, &self.steps, &self.tracker, report.outcome);
-        let closed = supervisor.part_with(close).await;
-        match supervisor.lost_lock().or(closed.and_then(Result::err)) {
-            Some(fault) if fault.class == FaultClass::Safeguard => {
-                if report.outcome.is_success() {
-                    report.outcome = RunOutcome::Failed;
-                }
-                if report
-                    .faults
-                    .iter()
-                    .all(|known| known.message != fault.message)
-                {
-                    report.faults.push(fault);
-                }
-            }
-            // The intent is stored, which is all that the next deploy needs.
-            Some(fault) => self.site.session.warn(format!(
-                "{}. The history will show this run as unfinished.",
-                fault.message
-            )),
-            None if self.ledger.store().denied().is_some() => {
-                self.warn_of_missing_rights(supervisor)
-            }
-            None => {}
-        }
-    }
 }
 
 fn awaited<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Awaited> {
@@ -456,53 +279,4 @@ fn awaited<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Awaited> {
             ),
         })
         .collect()
-}
-
-pub(super) fn start_judging(tracker: &mut Tracker, step: &Step) {
-    match step.earlier_run {
-        Some(state) => tracker.decree(step.id(), accepted(state)),
-        None => step
-            .subject()
-            .into_iter()
-            .for_each(|subject| tracker.watch(subject)),
-    }
-}
-
-/// The verdict on a pod or Job that ran in an earlier deploy and is gone.
-fn accepted(state: RunState) -> Verdict {
-    if state == RunState::Passed {
-        return decreed(Outcome::Passed, "Already ran", "already ran", None);
-    }
-    let problem = Problem {
-        reason: "OutcomeUnknown".to_owned(),
-        cause: "an earlier deploy started it, and it was cleaned up before any deploy saw it end"
-            .to_owned(),
-        advice: Some("It is not run again. Change its name or content to run it.".to_owned()),
-        ..Problem::default()
-    };
-    decreed(
-        Outcome::Unverified,
-        "Already ran",
-        "already ran, outcome unknown",
-        Some(problem),
-    )
-}
-
-pub(crate) fn decreed(
-    outcome: Outcome,
-    status: &str,
-    summary: &str,
-    problem: Option<Problem>,
-) -> Verdict {
-    Verdict {
-        outcome,
-        status: status.to_owned(),
-        summary: summary.to_owned(),
-        problems: problem.into_iter().collect(),
-        notes: Vec::new(),
-        krane_message: None,
-        limit: String::new(),
-        evidence: moorline_verdict::Evidence::default(),
-        recheck_at: None,
-    }
 }

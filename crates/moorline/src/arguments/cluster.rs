@@ -9,7 +9,7 @@ use super::Format;
 use super::flags::duration;
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Hosts {
+pub(crate) enum Cluster {
     /// Show the steps that apply would take, and change nothing
     #[command(after_help = "Example:\n  moorline cluster plan -f cluster.yaml")]
     Plan {
@@ -18,7 +18,7 @@ pub(crate) enum Hosts {
         #[command(flatten)]
         binary: AgentBinary,
         /// The form of the plan on stdout
-        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        #[arg(long, short, value_name = "FORMAT", default_value = "text")]
         output: Format,
     },
     /// Found the cluster or take it on, join the listed hosts, and remove those in `remove`
@@ -46,7 +46,7 @@ pub(crate) enum Hosts {
         #[command(flatten)]
         file: ClusterFile,
         /// The form of the status on stdout
-        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        #[arg(long, short, value_name = "FORMAT", default_value = "text")]
         output: Format,
     },
     /// Print an administrator's kubeconfig

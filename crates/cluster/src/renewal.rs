@@ -1,6 +1,6 @@
 //! An agent's token. It is bound to its Node, so it names that node and ends when the Node does.
 
-use moorline_api::Client;
+use moorline_api::{Client, Resource};
 use serde_json::json;
 
 use crate::secret::Secret;
@@ -18,7 +18,7 @@ pub(crate) async fn issue(client: &Client, node: &str, uid: &str) -> Result<Secr
             "boundObjectRef": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid},
         },
     });
-    let accounts = objects::kind("v1", "ServiceAccount", true);
+    let accounts = Resource::regular("v1", "ServiceAccount", true);
     let reply = client
         .post(
             accounts.at(names::NAMESPACE, SERVICE_ACCOUNT),

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use moorline_cluster::{Condition, Event, Failure, HostStatus, PlannedStep, Spec, Status};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::line::{Line, Tone};
-use super::{release, streams};
+use super::table::table;
 
 /// Stands in the column of hosts for a step that concerns none.
 const CLUSTER: &str = "(cluster)";
@@ -26,17 +26,8 @@ pub(crate) fn event(event: &Event, elapsed: Duration) -> Line {
     }
 }
 
-pub(crate) fn failures(failures: &[Failure]) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for Failure { host, message } in failures {
-        let (first, evidence) = message.split_once('\n').unwrap_or((message, ""));
-        lines.push(streams::error_line(match host {
-            Some(host) => format!("{host}: {first}"),
-            None => first.to_owned(),
-        }));
-        lines.extend(Line::each(Tone::Plain, "    ", evidence));
-    }
-    lines
+pub(crate) fn problems(failures: &[Failure]) -> Vec<String> {
+    failures.iter().map(Failure::to_string).collect()
 }
 
 pub(crate) fn success(spec: &Spec, steps: usize) -> Line {
@@ -61,14 +52,11 @@ pub(crate) fn plan(steps: &[PlannedStep]) -> Vec<Line> {
             (Tone::Plain, step.clone()),
         ]
     };
-    release::table(["HOST", "STEP"], steps.iter().map(row).collect())
+    table(["HOST", "STEP"], steps.iter().map(row).collect())
 }
 
-pub(crate) fn plan_json(spec: &Spec, steps: &[PlannedStep]) -> String {
-    format!(
-        "{:#}\n",
-        json!({"version": 1, "cluster": spec.name(), "steps": steps})
-    )
+pub(crate) fn plan_json(spec: &Spec, steps: &[PlannedStep]) -> Value {
+    json!({"ok": true, "cluster": spec.name(), "steps": steps})
 }
 
 pub(crate) fn status(status: &Status) -> Vec<Line> {
@@ -83,19 +71,12 @@ pub(crate) fn status(status: &Status) -> Vec<Line> {
         "UNITS",
         "CERTIFICATES UNTIL",
     ];
-    release::table(headings, status.hosts.iter().map(status_row).collect())
+    table(headings, status.hosts.iter().map(status_row).collect())
 }
 
-pub(crate) fn status_json(spec: &Spec, status: &Status) -> String {
-    let document = json!({
-        "version": 1,
-        "cluster": spec.name(),
-        "ok": status.problems().is_empty(),
-        "problem": status.problem,
-        "hosts": status.hosts,
-        "strays": status.strays,
-    });
-    format!("{document:#}\n")
+pub(crate) fn status_json(spec: &Spec, status: &Status) -> Value {
+    let problems = problems(&status.problems());
+    json!({"ok": problems.is_empty(), "cluster": spec.name(), "problems": problems, "hosts": status.hosts})
 }
 
 fn status_row(host: &HostStatus) -> [(Tone, String); 9] {

@@ -1,0 +1,293 @@
+//! Runs one of the deploy commands, and delivers its result to every output.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use moorline_deploy::{
+    self as engine, Fault, FaultClass, History, Plan, Report, RunOutcome, Session, Settings, Target,
+};
+use moorline_manifest::Loaded;
+use tokio::sync::{Notify, oneshot};
+
+use super::input::{Input, STACK_BYTES};
+use super::request::{Outputs, Request, Work};
+use super::runtime;
+use crate::output::console::Console;
+use crate::output::line::{Line, render_all};
+use crate::output::statsd::Reporter;
+use crate::output::{
+    Invocation, Verb, github, json, junit, markdown, plan, release, streams, summary,
+};
+use crate::signals::Interruption;
+
+/// How long a blocked stderr may hold up stdout, or the exit after a signal.
+const STDERR_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) fn run(request: Request) -> u8 {
+    let Request {
+        work,
+        target,
+        settings,
+        invocation,
+        outputs,
+        faults,
+    } = request;
+    let console = match Console::start(&invocation) {
+        Ok(console) => console,
+        Err(error) => {
+            streams::to_stderr(&render_all(
+                &summary::faults(&[cannot_start(&error)]),
+                false,
+            ));
+            return 1;
+        }
+    };
+    let metrics = Arc::new(Reporter::start(&invocation, &console));
+    let session = {
+        let (console, metrics) = (console.clone(), Arc::clone(&metrics));
+        Session::new(move |event| {
+            if let Some(metrics) = &*metrics {
+                metrics.event(&event);
+            }
+            console.event(event);
+        })
+    };
+    let interruption = Interruption::default();
+    let ending = if faults.is_empty() {
+        execute(work, &target, &settings, &session, &interruption)
+            .unwrap_or_else(|error| refused(vec![cannot_start(&error)]))
+    } else {
+        refused(faults)
+    };
+    if let (Some(metrics), Ending::Report(report)) = (&*metrics, &ending) {
+        metrics.end(report);
+    }
+    Delivery {
+        invocation,
+        outputs,
+        console,
+        interruption,
+    }
+    .deliver(ending)
+}
+
+enum Ending {
+    Report(Report),
+    Plan(Plan),
+    History(History),
+}
+
+fn execute(
+    work: Work,
+    target: &Target,
+    settings: &Settings,
+    session: &Session,
+    interruption: &Interruption,
+) -> io::Result<Ending> {
+    let started = Instant::now();
+    let signalled = Arc::new(Notify::new());
+    let stop = (session.clone(), Arc::clone(&signalled));
+    interruption.watch(move || {
+        stop.0.interrupt();
+        stop.1.notify_one();
+    })?;
+    // What writes nothing has nothing to wind up, and is simply dropped on a signal.
+    let ending = runtime::run(0, async {
+        Some(match work {
+            Work::Deploy(input) => Ending::Report(match unless(&signalled, load(input)).await? {
+                Ok(loaded) => engine::deploy(target, settings, loaded, session).await,
+                Err(fault) => return Some(refused(vec![fault])),
+            }),
+            Work::Plan(input) => Ending::Plan(match unless(&signalled, load(input)).await? {
+                Ok(loaded) => {
+                    unless(&signalled, engine::plan(target, settings, loaded, session)).await?
+                }
+                Err(fault) => return Some(refused(vec![fault])),
+            }),
+            Work::Status => Ending::Report(engine::status(target, settings, session).await),
+            Work::History => match unless(&signalled, engine::history(target, session)).await? {
+                Ok(history) => Ending::History(history),
+                Err(fault) => refused(vec![fault]),
+            },
+            Work::Rollback(to) => {
+                Ending::Report(engine::rollback(target, settings, to, session).await)
+            }
+            Work::Restart(names) => {
+                Ending::Report(engine::restart(target, settings, &names, session).await)
+            }
+            Work::Run(task) => Ending::Report(engine::run(target, settings, &task, session).await),
+        })
+    })?;
+    let outcome = RunOutcome::Interrupted;
+    let interrupted = || Report {
+        outcome,
+        duration: started.elapsed(),
+        ..Report::default()
+    };
+    Ok(ending.unwrap_or_else(|| Ending::Report(interrupted())))
+}
+
+async fn unless<T>(signalled: &Notify, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = signalled.notified() => None,
+        result = work => Some(result),
+    }
+}
+
+/// On a thread of its own, which a signal can leave behind.
+async fn load(input: Input) -> Result<Loaded, Fault> {
+    let (sender, loaded) = oneshot::channel();
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    thread
+        .spawn(move || drop(sender.send(input.load())))
+        .map_err(|error| cannot_start(&error))?;
+    loaded
+        .await
+        .map_err(|_| Fault::new(FaultClass::Input, "reading the input stopped unexpectedly"))
+}
+
+fn refused(faults: Vec<Fault>) -> Ending {
+    Ending::Report(Report {
+        faults,
+        ..Report::default()
+    })
+}
+
+fn cannot_start(error: &io::Error) -> Fault {
+    Fault::new(FaultClass::Configuration, runtime::cannot_start(error))
+}
+
+struct Delivery {
+    invocation: Invocation,
+    outputs: Outputs,
+    console: Console,
+    interruption: Interruption,
+}
+
+impl Delivery {
+    fn deliver(&self, ending: Ending) -> u8 {
+        let code = match ending {
+            Ending::Report(report) => self.report(Arc::new(report)),
+            Ending::Plan(plan) => self.plan(&plan),
+            Ending::History(history) => self.history(&history),
+        };
+        let is_signalled = || self.interruption.exit_code().is_some();
+        self.console
+            .flush(|waited| waited > STDERR_PATIENCE && is_signalled());
+        code
+    }
+
+    fn report(&self, report: Arc<Report>) -> u8 {
+        let invocation = &self.invocation;
+        let code = match report.outcome {
+            RunOutcome::Verified | RunOutcome::Unverified | RunOutcome::Applied => 0,
+            RunOutcome::Refused | RunOutcome::Failed => 1,
+            RunOutcome::TimedOut => 70,
+            RunOutcome::Interrupted => self.interruption.exit_code().unwrap_or(1),
+        };
+        let mut printed = true;
+        if invocation.verb == Verb::Status && !self.outputs.json {
+            printed = self.print_lines(&release::status(&report));
+        }
+        github::report(&report, invocation, &self.console);
+        self.console.end(Arc::clone(&report));
+        self.junit(&report);
+        if self.outputs.json {
+            printed = self.print(&match invocation.verb {
+                verb @ (Verb::Plan | Verb::History) => {
+                    json::stopped(verb.name(), Some(invocation), &report, code)
+                }
+                _ => json::report(&report, invocation, code),
+            });
+        } else if self.outputs.markdown && report.outcome == RunOutcome::Refused {
+            let plan = Plan {
+                faults: report.faults.clone(),
+                ..Plan::default()
+            };
+            printed = self.print(&markdown::plan(&plan, invocation));
+        }
+        // The exit code of a command that writes is its verdict, whatever became of the report.
+        if printed || invocation.verb.writes() {
+            code
+        } else {
+            code.max(1)
+        }
+    }
+
+    fn plan(&self, plan: &Plan) -> u8 {
+        let code = match plan.faults.is_empty() {
+            true if self.outputs.detailed_exit_code && plan.has_changes() => 2,
+            true => 0,
+            false => 1,
+        };
+        github::plan(plan, &self.invocation, &self.console);
+        let outcome = if plan.faults.is_empty() {
+            RunOutcome::Verified
+        } else {
+            RunOutcome::Refused
+        };
+        self.junit(&Report {
+            outcome,
+            faults: plan.faults.clone(),
+            ..Report::default()
+        });
+        let printed = if self.outputs.json {
+            self.print(&json::plan(plan, &self.invocation, code))
+        } else if self.outputs.markdown {
+            self.print(&markdown::plan(plan, &self.invocation))
+        } else {
+            self.print_lines(&plan::text(plan))
+        };
+        if !plan.faults.is_empty() {
+            let mut lines = summary::faults(&plan.faults);
+            lines.push(Line::plain(plan::totals(plan)));
+            self.console.lines(lines);
+        }
+        if printed { code } else { 1 }
+    }
+
+    fn history(&self, history: &History) -> u8 {
+        let printed = if self.outputs.json {
+            self.print(&json::history(history, &self.invocation))
+        } else {
+            self.print_lines(&release::history(history))
+        };
+
+        u8::from(!printed)
+    }
+
+    fn junit(&self, report: &Report) {
+        if let Some(path) = &self.outputs.junit {
+            self.complain(
+                &path.display(),
+                junit::write(path, report, &self.invocation),
+            );
+        }
+    }
+
+    fn print_lines(&self, lines: &[Line]) -> bool {
+        self.print(&render_all(
+            lines,
+            self.invocation.environment.colours_stdout(),
+        ))
+    }
+
+    /// After what is due on stderr, since both often go to one place.
+    fn print(&self, text: &str) -> bool {
+        self.console.flush(|waited| waited > STDERR_PATIENCE);
+        self.complain(&"stdout", streams::to_stdout(text))
+    }
+
+    fn complain(&self, place: &dyn std::fmt::Display, written: io::Result<()>) -> bool {
+        if let Err(error) = &written
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            self.console.lines(vec![streams::error_line(format!(
+                "cannot write to {place}: {error}"
+            ))]);
+        }
+        written.is_ok()
+    }
+}
