@@ -25,6 +25,7 @@ use crate::store::{self, TUNNEL_LOCK, TUNNEL_SOCKET};
 
 type Device = gotatun::device::Device<(udp::Sockets, tun::Writer, tun::Reader)>;
 
+const LONG_RUN: usize = 16_000;
 const LINK_POLL: Duration = Duration::from_millis(200);
 
 /// Runs until the device is deleted, or SIGTERM or SIGINT comes. With `only_if_needed`, it idles
@@ -111,5 +112,13 @@ async fn follow_link(link: &AsyncDevice, index: u32, mtu: &watch::Sender<u16>) {
         if let Ok(current) = link.mtu() {
             mtu.send_replace(current);
         }
+    }
+}
+
+/// Called with the length of the last read. After a long run, it lets the later stages take that while
+/// it is in the processor's cache. Short ones gather, to be passed on together.
+async fn make_way(last_read: usize) {
+    if last_read > LONG_RUN {
+        tokio::task::yield_now().await;
     }
 }

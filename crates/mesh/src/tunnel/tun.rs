@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use gotatun::packet::{Ip, Packet, PacketBufPool};
 use gotatun::tun::{IpRecv, IpSend, MtuWatcher};
 use tokio::sync::mpsc;
@@ -23,6 +24,7 @@ pub(super) struct Reader {
     whole: Vec<u8>,
     segments: Vec<Vec<u8>>,
     sizes: Vec<usize>,
+    last_read: usize,
 }
 
 /// Queues packets for a task that joins those of one stream.
@@ -42,6 +44,7 @@ impl Reader {
                 .map(|_| vec![0; largest_packet])
                 .collect(),
             sizes: vec![0; MOST_SEGMENTS],
+            last_read: 0,
         }
     }
 }
@@ -49,8 +52,9 @@ impl Reader {
 impl IpRecv for Reader {
     async fn recv<'a>(
         &'a mut self,
-        pool: &mut PacketBufPool,
+        _: &mut PacketBufPool,
     ) -> io::Result<impl Iterator<Item = Packet<Ip>> + Send + 'a> {
+        super::make_way(self.last_read).await;
         let read = self
             .link
             .recv_multiple(&mut self.whole, &mut self.segments, &mut self.sizes, 0);
@@ -63,14 +67,18 @@ impl IpRecv for Reader {
                 0
             }
         };
-        let pool = pool.clone();
-        let segments = self.segments.iter().zip(&self.sizes).take(count);
-        Ok(segments.filter_map(move |(segment, size)| {
-            let mut packet = pool.get();
-            packet.buf_mut().clear();
-            packet.buf_mut().extend_from_slice(segment.get(..*size)?);
-            packet.try_into_ip().ok()
-        }))
+        // One fresh buffer is more likely in the processor's cache than the pool's, which take turns.
+        let sizes = self.sizes.iter().take(count);
+        self.last_read = sizes.clone().sum();
+        let mut run = BytesMut::with_capacity(self.last_read);
+        Ok(self
+            .segments
+            .iter()
+            .zip(sizes)
+            .filter_map(move |(segment, size)| {
+                run.extend_from_slice(segment.get(..*size)?);
+                Packet::from_bytes(run.split()).try_into_ip().ok()
+            }))
     }
 
     fn mtu(&self) -> MtuWatcher {

@@ -1,17 +1,21 @@
-//! The tunnel's UDP socket: gotatun's for receiving, with a sender of our own.
+//! The tunnel's UDP socket: gotatun's, with a sender and a receiver of our own.
 //!
-//! Ours passes a run of packets for one peer to the kernel as one, and an unreachable peer does not
-//! cost the others their share of a batch.
+//! Ours pass a run of packets for one peer to and from the kernel as one, and an unreachable peer does
+//! not cost the others their share of a batch.
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 
-use gotatun::packet::Packet;
+use bytes::BytesMut;
+use gotatun::packet::{Packet, PacketBufPool};
 use gotatun::udp::socket::{UdpSocket, UdpSocketFactory};
-use gotatun::udp::{UdpSend, UdpTransportFactory, UdpTransportFactoryParams};
+use gotatun::udp::{UdpRecv, UdpSend, UdpTransportFactory, UdpTransportFactoryParams};
 use nix::errno::Errno;
-use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrStorage, sendmsg, setsockopt, sockopt};
+use nix::sys::socket::{
+    ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, recvmsg, sendmsg, setsockopt,
+    sockopt,
+};
 use tokio::io::Interest;
 
 use super::Device;
@@ -19,6 +23,7 @@ use super::Device;
 /// The kernel's limits for one segmented datagram.
 const MOST_SEGMENTS: usize = 64;
 const MOST_BYTES: usize = 65_000;
+const LARGEST_DATAGRAM: usize = 65_535;
 const SOCKET_BUFFER: usize = 7 << 20;
 
 /// Keeps the socket, which gotatun asks for again on a change of key while it still holds the old.
@@ -27,6 +32,14 @@ pub(super) struct Sockets(Option<UdpSocket>);
 
 #[derive(Clone)]
 pub(super) struct Sender(UdpSocket);
+
+/// Takes one run at a time, which is then still in the processor's cache when it is decrypted.
+pub(super) struct Receiver {
+    socket: UdpSocket,
+    datagram: Vec<u8>,
+    control: Vec<u8>,
+    last_read: usize,
+}
 
 /// gotatun closes the old port before it opens the new, and then claims the new one even if that failed.
 pub(super) async fn check_port(port: u16, device: &Device) -> Result<(), Errno> {
@@ -47,12 +60,9 @@ pub(super) async fn check_port(port: u16, device: &Device) -> Result<(), Errno> 
 
 impl UdpTransportFactory for Sockets {
     type Send = Sender;
-    type Recv = UdpSocket;
+    type Recv = Receiver;
 
-    async fn bind(
-        &mut self,
-        params: &UdpTransportFactoryParams,
-    ) -> io::Result<(Sender, UdpSocket)> {
+    async fn bind(&mut self, params: &UdpTransportFactoryParams) -> io::Result<(Sender, Receiver)> {
         let has_port =
             |socket: &UdpSocket| socket.local_addr().is_ok_and(|at| at.port() == params.port);
         let socket = match self.0.take().filter(has_port) {
@@ -65,7 +75,13 @@ impl UdpTransportFactory for Sockets {
         let _ = setsockopt(&socket, sockopt::SndBufForce, &SOCKET_BUFFER)
             .or_else(|_| setsockopt(&socket, sockopt::SndBuf, &SOCKET_BUFFER));
         self.0 = Some(socket.clone());
-        Ok((Sender(socket.clone()), socket))
+        let receiver = Receiver {
+            socket: socket.clone(),
+            datagram: vec![0; LARGEST_DATAGRAM],
+            control: nix::cmsg_space!(i32),
+            last_read: 0,
+        };
+        Ok((Sender(socket), receiver))
     }
 }
 
@@ -125,6 +141,67 @@ impl Sender {
         };
         socket.async_io(Interest::WRITABLE, send).await
     }
+}
+
+impl UdpRecv for Receiver {
+    type RecvManyBuf = ();
+
+    async fn recv_from(&mut self, pool: &mut PacketBufPool) -> io::Result<(Packet, SocketAddr)> {
+        self.socket.recv_from(pool).await
+    }
+
+    async fn recv_many_from(
+        &mut self,
+        (): &mut (),
+        _: &mut PacketBufPool,
+        packets: &mut Vec<(Packet, SocketAddr)>,
+    ) -> io::Result<()> {
+        super::make_way(self.last_read).await;
+        let socket = self.socket.socket();
+        let receive = || {
+            let mut parts = [IoSliceMut::new(&mut self.datagram)];
+            let message = recvmsg::<SockaddrStorage>(
+                socket.as_raw_fd(),
+                &mut parts,
+                Some(&mut self.control),
+                MsgFlags::MSG_DONTWAIT,
+            )?;
+            let size = message
+                .cmsgs()
+                .into_iter()
+                .flatten()
+                .find_map(|control| match control {
+                    ControlMessageOwned::UdpGroSegments(size) => {
+                        usize::try_from(size).ok().filter(|size| *size > 0)
+                    }
+                    _ => None,
+                });
+            Ok((
+                message.bytes,
+                size.unwrap_or(message.bytes),
+                message.address.as_ref().and_then(sender),
+            ))
+        };
+        let (length, size, from) = socket.async_io(Interest::READABLE, receive).await?;
+        self.last_read = length;
+        if let (Some(from), Some(bytes)) = (from, self.datagram.get(..length)) {
+            let mut run = BytesMut::from(bytes);
+            while !run.is_empty() {
+                packets.push((Packet::from_bytes(run.split_to(size.min(run.len()))), from));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The socket serves both families, and gives an IPv4 address in the form of IPv6.
+fn sender(address: &SockaddrStorage) -> Option<SocketAddr> {
+    let Some(address) = address.as_sockaddr_in6() else {
+        return address.as_sockaddr_in().map(|address| (*address).into());
+    };
+    let mut address = SocketAddr::from(*address);
+    address.set_ip(address.ip().to_canonical());
+    Some(address)
 }
 
 /// How many of these can go as one: to one peer, and of one size but for a shorter last.

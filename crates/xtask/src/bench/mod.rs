@@ -134,6 +134,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             )?,
         }
     }
-    println!("\n{}\n{}", results.figures(), results.ratios());
+    if has_pods {
+        println!("\n{}\n{}", results.figures(), results.ratios());
+    }
     Ok(())
 }

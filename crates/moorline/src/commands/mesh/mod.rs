@@ -182,8 +182,12 @@ fn run_tunnel(if_needed: bool) -> u8 {
         report_panic(panic);
         std::process::exit(101);
     }));
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    daemon::run_with_workers(threads.min(MOST_TUNNEL_THREADS), async |_| {
+    // The other processors make and take the traffic. One worker would be no more than this thread.
+    let workers = match std::thread::available_parallelism().map_or(1, usize::from) / 2 {
+        0 | 1 => 0,
+        half => half.min(MOST_TUNNEL_THREADS),
+    };
+    daemon::run_with_workers(workers, async |_| {
         tunnel::run(if_needed)
             .await
             .map(|()| 0)

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{Daemon, Lab, median, set_file};
 
 const SECONDS: u32 = 2;
+/// Single runs differ by a quarter.
+const RUNS_PER_ROUND: u32 = 3;
 
 pub(super) fn measure(lab: &Lab<'_>, rounds: u32) -> Result<String> {
     let [(client, first), (server, second)] =
@@ -32,7 +34,7 @@ pub(super) fn measure(lab: &Lab<'_>, rounds: u32) -> Result<String> {
         "| TCP streams | Moorline | wireguard-go | Ratio |\n| --- | --: | --: | --: |\n".to_owned();
     for streams in [1, 4] {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..rounds {
+        for _ in 0..rounds * RUNS_PER_ROUND {
             ours.push(megabits(&client, "10.243.0.2", streams)?);
             theirs.push(megabits(&client, "10.99.0.2", streams)?);
         }

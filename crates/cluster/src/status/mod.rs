@@ -1,20 +1,23 @@
 //! How each host stands: the table of `cluster status`, and the proof at the end of an apply.
 
+mod condition;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
-use moorline_hostunit::{GROUP, Phase, REPORT_KIND, Report, VERSION};
+use moorline_hostunit::{GROUP, REPORT_KIND, VERSION};
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::condition::Condition;
+use self::condition::{Remedy, etcd, readiness, stray_problem, units};
 use crate::Failure;
 use crate::facts::Facts;
-use crate::objects::{self, items, text};
+use crate::objects::{self, text};
 use crate::observe::{Fleet, HOSTS_AT_ONCE};
 use crate::spec::{Role, Spec};
-use crate::world::{Cluster, EtcdMember, World};
+use crate::world::World;
 
 const MESH_CHECK_LIMIT: Duration = Duration::from_secs(60);
 
@@ -43,26 +46,6 @@ pub struct HostStatus {
     pub units: Option<Condition>,
     /// When the first of its certificates expires, in RFC 3339.
     pub certificates_expire: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Condition {
-    pub ok: bool,
-    /// A word or two, for a table.
-    pub state: String,
-    pub problem: Option<String>,
-    #[serde(skip)]
-    remedy: Remedy,
-}
-
-/// What an apply does about a condition that is not met.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Remedy {
-    Wait,
-    /// Waiting would not help.
-    Fail,
-    /// It is not an apply's business.
-    Ignore,
 }
 
 impl Status {
@@ -94,7 +77,7 @@ impl Status {
                 .unwrap_or(by_label);
             let has_mesh = spec.settings.mesh_network.is_some();
             let mesh = match world.facts(name).filter(|_| has_mesh) {
-                Some(facts) => Some(mesh(name, facts, fleet, world).await),
+                Some(facts) => Some(check_mesh(name, facts, fleet, world).await),
                 None => None,
             };
             HostStatus {
@@ -189,92 +172,7 @@ impl HostStatus {
     }
 }
 
-impl Condition {
-    fn met(state: impl ToString) -> Self {
-        Self {
-            ok: true,
-            state: state.to_string(),
-            problem: None,
-            remedy: Remedy::Ignore,
-        }
-    }
-
-    fn unmet(state: impl ToString, problem: impl ToString, remedy: Remedy) -> Self {
-        Self {
-            ok: false,
-            problem: Some(problem.to_string()),
-            remedy,
-            ..Self::met(state)
-        }
-    }
-}
-
-fn readiness(name: &str, cluster: &Cluster, has_mesh: bool) -> Condition {
-    let Some(node) = cluster.nodes.get(name) else {
-        return Condition::unmet(
-            "no Node",
-            "it has not joined; run `moorline cluster apply`",
-            Remedy::Wait,
-        );
-    };
-    let lacks_network = !has_mesh
-        && cluster
-            .nodes
-            .values()
-            .all(|node| node.unreadiness.contains("NetworkReady=false"));
-    match (node.is_ready, lacks_network) {
-        (true, _) => Condition::met("yes"),
-        (false, true) => Condition::unmet(
-            "no",
-            "it is not Ready; with mesh: false, install a network plugin",
-            Remedy::Fail,
-        ),
-        (false, false) => Condition::unmet(
-            "no",
-            format!("it is not Ready: {}", node.unreadiness),
-            Remedy::Wait,
-        ),
-    }
-}
-
-fn etcd(name: &str, cluster: &Cluster) -> Condition {
-    let recorded = cluster
-        .record
-        .as_ref()
-        .and_then(|record| record.members.get(name)?.api);
-    let (state, problem) = match (&cluster.etcd_error, cluster.etcd_member(name)) {
-        (Some(cause), _) => ("unknown", format!("etcd cannot be asked: {cause}")),
-        (None, None) => ("no member", "it has no etcd member".to_owned()),
-        (None, Some(member)) if member.is_learner => {
-            ("learner", "its etcd is still a learner".to_owned())
-        }
-        (None, Some(member)) if !member.is_healthy => (
-            "unhealthy",
-            "its etcd is not healthy; see `crictl ps -a` there".to_owned(),
-        ),
-        _ if recorded.is_some_and(|api| !cluster.ready_api_servers.contains(&api)) => (
-            "voter, no API",
-            "its API server is not ready; see `crictl ps -a` there".to_owned(),
-        ),
-        _ => return Condition::met("voter"),
-    };
-    Condition::unmet(state, problem, Remedy::Wait)
-}
-
-/// A dead voter uses up the margin of the quorum, and a learner keeps any other from joining.
-fn stray_problem(member: &EtcdMember) -> Option<String> {
-    let advice = match member.name.as_str() {
-        "" => "remove it with `etcdctl member remove`".to_owned(),
-        name => format!("if it is gone for good, put {{name: {name}, dead: true}} in remove"),
-    };
-    let label = member.label();
-    (!member.is_healthy_voter()).then(|| {
-        format!("the etcd member {label} has no Node, and is not a healthy voter; {advice}")
-    })
-}
-
-/// What `moorline mesh check` says on the host.
-async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Condition {
+async fn check_mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Condition {
     if facts.program.is_none() || facts.identity.is_none() {
         return Condition::unmet(
             "not set up",
@@ -293,56 +191,14 @@ async fn mesh(name: &str, facts: &Facts, fleet: &Fleet<'_>, world: &World) -> Co
             .moorline(&["mesh", "check", "--output", "json"], MESH_CHECK_LIMIT)
             .await
     };
-    let output = match check.await {
-        Ok(output) => output,
-        Err(cause) => {
-            return Condition::unmet(
-                "unknown",
-                format!("its mesh cannot be checked: {cause}"),
-                Remedy::Wait,
-            );
-        }
-    };
-    let json = output
-        .stdout
-        .find('{')
-        .and_then(|start| serde_json::from_str(&output.stdout[start..]).ok());
-    let verdict: Value = json.unwrap_or_default();
-    let peers = items(&verdict, "/peers");
-    let failed: Vec<_> = peers.iter().filter(|peer| peer["ok"] != true).collect();
-    let state = format!("{}/{} peers", peers.len() - failed.len(), peers.len());
-    if output.succeeded && verdict["ok"] == true {
-        return Condition::met(state);
+    match check.await {
+        Ok(output) => condition::mesh(output, world),
+        Err(cause) => Condition::unmet(
+            "unknown",
+            format!("its mesh cannot be checked: {cause}"),
+            Remedy::Wait,
+        ),
     }
-    let problems = items(&verdict, "/problems");
-    let is_unreached = |peer: &&Value| {
-        world
-            .hosts
-            .get(text(peer, "/name"))
-            .is_some_and(Result::is_err)
-    };
-    let is_explained = problems.is_empty() && !failed.is_empty() && failed.iter().all(is_unreached);
-    let of_peers = failed
-        .iter()
-        .map(|peer| format!("{}: {}", text(peer, "/name"), text(peer, "/failure")));
-    let mut causes: Vec<_> = problems
-        .iter()
-        .map(|problem| text(problem, "").to_owned())
-        .chain(of_peers)
-        .collect();
-    if causes.is_empty() {
-        causes.push(output.stderr);
-    }
-    let remedy = if is_explained {
-        Remedy::Ignore
-    } else {
-        Remedy::Wait
-    };
-    Condition::unmet(
-        state,
-        format!("mesh check fails: {}", causes.join("; ")),
-        remedy,
-    )
 }
 
 async fn read_reports(fleet: &Fleet<'_>, world: &World) -> Result<BTreeMap<String, Value>, String> {
@@ -355,48 +211,4 @@ async fn read_reports(fleet: &Fleet<'_>, world: &World) -> Result<BTreeMap<Strin
         .into_iter()
         .map(|report| (text(&report, "/metadata/name").to_owned(), report))
         .collect())
-}
-
-/// A live report also proves that the agent's credentials work.
-fn units(
-    name: &str,
-    reports: &Result<BTreeMap<String, Value>, String>,
-    now: Timestamp,
-) -> Condition {
-    let report = match reports {
-        Ok(reports) => Report::new(reports.get(name)),
-        Err(cause) => {
-            return Condition::unmet(
-                "unknown",
-                format!("its agent's report cannot be read: {cause}"),
-                Remedy::Wait,
-            );
-        }
-    };
-    if let Err(cause) = report.valid_until(now) {
-        return Condition::unmet(
-            "no agent",
-            format!("{cause}; see `systemctl status moorline-agent` there"),
-            Remedy::Wait,
-        );
-    }
-    let (ready, unwell): (Vec<_>, Vec<_>) = report
-        .entries()
-        .partition(|(_, entry)| entry.phase == Phase::Ready);
-    let state = format!("{}/{}", ready.len(), ready.len() + unwell.len());
-    let names: Vec<_> = unwell
-        .iter()
-        .map(|(_, entry)| entry.unit.as_str())
-        .collect();
-    match names.is_empty() {
-        true => Condition::met(state),
-        false => Condition::unmet(
-            state,
-            format!(
-                "these units are not as declared: {}; see `moorline units list --node {name}`",
-                names.join(", ")
-            ),
-            Remedy::Ignore,
-        ),
-    }
 }
