@@ -24,7 +24,7 @@ pub(crate) struct Facts {
     /// Whether kube-proxy's rules apply to packets between its own pods.
     pub filters_bridges: bool,
     pub has_run_users_pods: bool,
-    /// Whether kubeadm got as far as to finalize the kubelet, which takes a working API server.
+    /// Whether kubeadm got as far as to finalize the kubelet, or kube-proxy has run. Either takes a working API server.
     pub has_had_api_server: bool,
     /// How far its clock is ahead of ours.
     pub clock_offset_seconds: i64,

@@ -58,7 +58,7 @@ survey() {
     [ -z "$3" ] || [ -e /etc/moorline/identity.json ] || say_missing_plugins $(plugin_folders "$1")
     if grep -qx 1 /proc/sys/net/bridge/bridge-nf-call-iptables; then say bridge-filter; fi
     if find /var/log/pods -mindepth 1 -maxdepth 1 ! -name 'kube-system_*' | grep -q .; then say used; fi
-    if grep -q kubelet-client-current $kube/kubelet.conf; then say finalized; fi
+    if grep -q kubelet-client-current $kube/kubelet.conf || any_exists /var/log/pods/kube-system_kube-proxy*; then say finalized; fi
     say_file authority $kube/pki/ca.crt
     kubelet=/var/lib/kubelet/pki/kubelet-client-current.pem
     [ ! -e $kube/kubelet.conf ] || say kubelet "$(certificates $kubelet)"

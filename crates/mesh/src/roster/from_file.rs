@@ -52,7 +52,10 @@ impl Roster {
                     .extend((is_meant || key.is_none()).then(|| name.clone()));
                 continue;
             }
-            if key.is_none_or(|key| !self.revoked.contains_key(&key)) {
+            // A key that went with an earlier Node says nothing of the present one.
+            if key.is_none_or(|key| {
+                !self.revoked.contains_key(&key) && !self.deleted.contains(&(name.clone(), key))
+            }) {
                 let uid = self
                     .members
                     .get(name)

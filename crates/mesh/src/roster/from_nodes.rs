@@ -102,7 +102,14 @@ impl Roster {
             else {
                 continue;
             };
-            if self.barred.contains(name) && self.members.values().all(|member| member.key != key) {
+            let mut others = nodes
+                .iter()
+                .filter(|(other, _)| *other != name)
+                .filter_map(|(_, facts)| facts.announced());
+            if self.barred.contains(name)
+                && self.members.values().all(|member| member.key != key)
+                && others.all(|other| other.key != key)
+            {
                 self.revoked.entry(key).or_insert_with(|| name.clone());
             }
             let is_behind = |member: &Member| {

@@ -436,10 +436,31 @@ fn a_rebuilt_machine_keeps_its_key_though_its_name_was_still_in_remove() {
 #[test]
 fn a_removed_machine_that_comes_back_does_not_oust_its_successor() {
     let removal = format!("remove: [{{name: node2, publicKey: {}}}]\n", key(2));
-    let mut roster = read(&empty(), &file(&[1], &removal)).unwrap();
-    for second in [rotated(2, 9, 1), rotated(2, 2, 2)] {
-        roster = read(&roster, &file(&[1], &removal)).unwrap();
-        hear(&mut roster, &[node(1), second]);
+    let rebuilt = |own_key, generation| {
+        let mut rebuilt = rotated(2, own_key, generation);
+        rebuilt["metadata"]["uid"] = json!("another");
+        rebuilt
+    };
+    // The removal comes before the successor, or after it.
+    for at_first in [removal.as_str(), ""] {
+        let mut roster = empty();
+        for (rest, second) in [
+            ("", node(2)),
+            (at_first, rebuilt(9, 1)),
+            (&removal, rebuilt(2, 2)),
+        ] {
+            roster = read(&roster, &file(&[1], rest)).unwrap();
+            hear(&mut roster, &[node(1), second]);
+        }
+        assert_eq!(roster.members["node2"].key, key(9));
     }
-    assert_eq!(roster.members["node2"].key, key(9));
+}
+
+#[test]
+fn a_removed_node_cannot_get_the_key_of_a_newcomer_banned() {
+    let mut roster = read(&empty(), &file(&[1], "")).unwrap();
+    hear(&mut roster, &[node(1), node(2)]);
+    roster = read(&roster, &file(&[1], "remove: [node2]\n")).unwrap();
+    hear(&mut roster, &[node(1), rotated(2, 3, 2), node(3)]);
+    assert_eq!(names(&roster), ["node1", "node3"]);
 }

@@ -25,6 +25,8 @@ use crate::store::{self, TUNNEL_LOCK, TUNNEL_SOCKET};
 
 type Device = gotatun::device::Device<(udp::Sockets, tun::Writer, tun::Reader)>;
 
+/// A failed read is not passed on, since gotatun would stop reading for good.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 const LONG_RUN: usize = 16_000;
 const LINK_POLL: Duration = Duration::from_millis(200);
 

@@ -63,7 +63,7 @@ impl IpRecv for Reader {
             // gotatun would stop for good over one packet that cannot be split.
             Err(error) if error.raw_os_error().is_none() => 0,
             Err(_) => {
-                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+                tokio::time::sleep(super::PAUSE_AFTER_ERROR).await;
                 0
             }
         };

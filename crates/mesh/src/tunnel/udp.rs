@@ -182,7 +182,10 @@ impl UdpRecv for Receiver {
                 message.address.as_ref().and_then(sender),
             ))
         };
-        let (length, size, from) = socket.async_io(Interest::READABLE, receive).await?;
+        let Ok((length, size, from)) = socket.async_io(Interest::READABLE, receive).await else {
+            tokio::time::sleep(super::PAUSE_AFTER_ERROR).await;
+            return Ok(());
+        };
         self.last_read = length;
         if let (Some(from), Some(bytes)) = (from, self.datagram.get(..length)) {
             let mut run = BytesMut::from(bytes);

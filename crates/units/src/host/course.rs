@@ -63,6 +63,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(2);
 /// A failure that comes this long after the last retry starts a new streak.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(300);
 const STOPPED_BY_CONDITION: &str = "it ran before the change, and now one of its conditions is not met; correct that, or leave this node out with MachineMetadata";
+const NOT_BACK: &str = "it ran before the change, and since then has ended, was stopped, or one of its conditions is not met; correct that, and deploy again";
 const NOT_REMOUNTED: &str = "the new file is in place, but a mount is never restarted automatically; restart it there when nothing uses it";
 
 impl Track {
@@ -148,7 +149,7 @@ impl Case<'_> {
             () if unit.is_failed() && is_news => {
                 self.fail(Phase::Failed, format!("it failed{}", self.ending()))
             }
-            () if is_news && self.is_kept_down() => {
+            () if is_news && self.facts.is_skipped && self.has_not_come_back() => {
                 self.fail(Phase::Failed, STOPPED_BY_CONDITION.to_owned())
             }
             () if self.facts.is_skipped && is_news => self.fail(
@@ -195,22 +196,28 @@ impl Case<'_> {
             () if self.course.is_outdated => {
                 (self.track.attempt, self.course.recheck_at) = (None, Some(self.now))
             }
-            () if self.is_kept_down() && self.track.attempt.is_some() => {
-                self.fail(Phase::Failed, STOPPED_BY_CONDITION.to_owned())
+            () if self.has_not_come_back() && self.track.attempt.is_some() => {
+                self.fail(Phase::Failed, NOT_BACK.to_owned())
             }
-            () if self.is_kept_down() => self.when_due(Verb::Start),
+            // Someone may have stopped it, so only a deploy has it started again.
+            () if self.has_not_come_back() => {
+                if self.track.failure.is_none() || self.track.owes_answer {
+                    self.when_due(Verb::Start);
+                }
+            }
             () if is_watched && unit.is_up() => self.prove(),
             () => self.ready(),
         }
     }
 
-    /// Whether it ran until our restart, which a condition then skipped. Were that no failure, a
-    /// mistyped one would stop it on one node after the other. A one-shot's may mean "done already".
-    fn is_kept_down(&self) -> bool {
+    /// Whether it ran until our restart, and is down now. Were that no failure, a mistyped condition
+    /// would stop it on one node after the other. A one-shot's may mean "done already".
+    fn has_not_come_back(&self) -> bool {
         let facts = self.facts;
-        // systemd forgets all about an instance that is down.
-        let is_forgotten = self.goal.is_guest && facts.unit.is_down() && facts.started.is_zero();
-        self.goal.is_interrupted && !facts.is_oneshot && (facts.is_skipped || is_forgotten)
+        self.goal.is_interrupted
+            && !facts.is_oneshot
+            && facts.unit.is_down()
+            && (facts.is_skipped || !facts.is_triggered)
     }
 
     fn keep_down(&mut self) {

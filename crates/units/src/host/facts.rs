@@ -24,6 +24,8 @@ pub(super) struct Facts {
     pub(super) is_skipped: bool,
     /// Another unit may have started it.
     pub(super) is_needed: bool,
+    /// A timer, socket or path would start it again. Asked only of a `loaded` unit that is down.
+    pub(super) is_triggered: bool,
     pub(super) timer: Option<Timer>,
 }
 
@@ -71,6 +73,8 @@ pub(super) async fn read(
     }
     if unit.is_down() {
         facts.started = inspector.started().await?;
+        facts.is_triggered =
+            state == State::Loaded && !inspector.related("TriggeredBy").await?.is_empty();
         facts.is_skipped = !systemd
             .property::<bool>(name, "Unit", "ConditionResult")
             .await?

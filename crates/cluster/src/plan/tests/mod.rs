@@ -187,10 +187,7 @@ fn unreachable_is_neither_dead_nor_absent() {
 #[test]
 fn no_control_plane_joins_while_another_run_joins_one_that_this_file_lacks() {
     let mut site = founded([Listed, Omitted, Omitted, Omitted, Omitted, Omitted, Omitted]);
-    site.spec = file(&[Listed, Listed]).unwrap();
-    while !matches!(site.next().unwrap()[0], Step::Join { .. }) {
-        site.perform(&site.next().unwrap(), &[Reach::End]);
-    }
+    about_to_join(&mut site, &[Listed, Listed]);
     site.facts("cp2").is_busy = true;
     site.spec = file(&[Listed, Omitted, Listed]).unwrap();
     assert_eq!(
@@ -259,4 +256,58 @@ fn a_host_whose_containers_cannot_be_stopped_is_not_removed() {
     site.spec = file(&[Listed, Listed, Listed, Omitted, Omitted, Removed]).unwrap();
     site.facts("w1").has_runtime = false;
     assert_refused(&site, Some("w1"), "container runtime");
+}
+
+/// Takes the steps before the first join.
+fn about_to_join(site: &mut Site, wishes: &[Wish]) -> Vec<Step> {
+    site.spec = file(wishes).unwrap();
+    loop {
+        match site.next().unwrap() {
+            round if matches!(round[0], Step::Join { .. }) => return round,
+            round => site.perform(&round, &[Reach::End]),
+        }
+    }
+}
+
+#[test]
+fn a_control_plane_joins_only_while_every_api_server_is_ready() {
+    let mut site = founded([Listed, Listed, Omitted, Omitted, Omitted, Omitted, Omitted]);
+    about_to_join(&mut site, &[Listed, Listed, Listed]);
+    let mut world = site.observe();
+    world.cluster.as_mut().unwrap().ready_api_servers.pop_last();
+    let refusal = super::next(&site.spec, &site::build(), &world).unwrap_err();
+    assert!(
+        refusal[0]
+            .message
+            .contains("the API server of cp2 is not ready"),
+        "{refusal:?}"
+    );
+}
+
+#[test]
+fn workers_join_together() {
+    let mut site = founded([Listed, Omitted, Omitted, Omitted, Omitted, Omitted, Omitted]);
+    let round = about_to_join(
+        &mut site,
+        &[Listed, Omitted, Omitted, Omitted, Omitted, Listed, Listed],
+    );
+    assert!(
+        matches!(round[..], [Step::Join { .. }, Step::Join { .. }]),
+        "{round:?}"
+    );
+}
+
+#[test]
+fn a_survivor_that_missed_a_removal_is_told_once_it_is_back() {
+    let mut site = founded(THREE_AND_ONE);
+    site.off.insert("w1");
+    site.spec = file(&[Listed, Listed, Removed, Omitted, Omitted, Listed]).unwrap();
+    site.finish().unwrap();
+    assert_eq!(site.truth.cluster.as_ref().unwrap().etcd.len(), 2);
+    site.off.clear();
+    let round = site.next().unwrap();
+    assert!(
+        matches!(&round[..], [Step::Configure { host, .. }] if host == "w1"),
+        "{round:?}"
+    );
 }

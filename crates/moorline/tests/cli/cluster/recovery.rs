@@ -170,6 +170,13 @@ fn fail_a_join(lab: &Lab<'_>, member: &Host, joiner: &Host) {
     let token = configuration["discovery"]["tlsBootstrapToken"]
         .as_str()
         .unwrap();
+    let expiry = format!(
+        "-n kube-system get secret bootstrap-token-{} -o jsonpath='{{.data.expiration}}' | base64 -d | date -f - +%s",
+        &token[..6]
+    );
+    let [expiry, now] = [kubectl(member, &expiry), member.run("date +%s")]
+        .map(|time| time.trim().parse::<i64>().unwrap());
+    assert!((1..=15 * 60).contains(&(expiry - now)), "{expiry} at {now}");
     let secrets = [
         &token[7..],
         configuration["controlPlane"]["certificateKey"]

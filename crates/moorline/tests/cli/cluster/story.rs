@@ -56,6 +56,8 @@ fn a_cluster_is_built_used_and_outlives_its_first_control_plane() {
         .run()
         .exits(0);
     assert_eq!(w1.run("systemctl is-active hello.service"), "active\n");
+    let status = lab.cluster("status --output json").run().json();
+    assert_eq!(status["hosts"][3]["units"]["state"], "1/1");
     assert_pods_talk(&cp2, "first");
 
     let state = || {

@@ -66,6 +66,8 @@ fn a_service_survives_restarts_and_reboots_and_clears_kubeguard_units() {
     for kept in ["node10", "beta"] {
         add_kubeguard_unit(&alpha, kept, "/bin/true");
     }
+    let reloaded = "systemctl show -p UnitsLoadTimestampMonotonic";
+    let before = alpha.run(reloaded);
     alpha.set_file(&file(
         &[&alpha, &beta],
         "remove: [node1, never-a-peer, without-a-unit]\n",
@@ -74,6 +76,7 @@ fn a_service_survives_restarts_and_reboots_and_clears_kubeguard_units() {
     alpha.await_pass();
     assert!(alpha.has_peers(&[&beta]));
     alpha.run("test -e /root/stopped");
+    alpha.until(&format!("test $({reloaded}) != {before}"));
     let known = alpha.run(
         "find /etc/systemd -name 'kubeguard*' -printf '%f\n'
          systemctl list-units --all --plain --no-legend 'kubeguard*' | cut -d' ' -f1",

@@ -165,6 +165,25 @@ fn every_stuck_state_is_healed_with_one_reload() {
 }
 
 #[test]
+fn a_timer_that_waits_for_its_service_to_end_is_healthy() {
+    let Some(lan) = tiers::systemd_hosts() else {
+        return;
+    };
+    let host = boot(&lan, "alpha");
+    host.write(
+        "/etc/systemd/system/busy.timer",
+        "[Timer]\nOnActiveSec=1ms\nAccuracySec=1ms\nOnUnitInactiveSec=1h\n",
+    );
+    host.write("/etc/systemd/system/busy.service", SLEEPER);
+    host.run("systemctl start busy.timer");
+    host.await_state("busy.service", RUNNING);
+    host.sh("moorline units heal --once --unit 'busy.*'")
+        .exits(0)
+        .says(&["2 of 2"])
+        .omits(&["starting"]);
+}
+
+#[test]
 fn what_cannot_be_healed_is_reported_and_backed_off_from() {
     let Some(lan) = tiers::systemd_hosts() else {
         return;

@@ -91,6 +91,7 @@ fn every_kind_of_unit_is_installed_changed_and_withdrawn() {
 
     host.run("touch /srv/data/kept; systemctl start echo.service worker@2.service");
     host.run("systemd-run --unit client -p Requires=echo.service sleep infinity");
+    host.run("ln /etc/systemd/system/slow.service /etc/old-slow");
     write(2);
     set.deploy("")
         .run()
@@ -98,6 +99,8 @@ fn every_kind_of_unit_is_installed_changed_and_withdrawn() {
         .says(&["srv-data.mount on gamma", "never restarted"]);
     host.run("test -e /srv/data/kept -a -S /run/echo2; systemctl is-active client; systemctl stop client");
     assert_eq!(host.run("cat /run/kinds"), "setup1\nsetup2\n");
+    // The file was replaced, and not written over.
+    host.run("grep VERSION=1 /etc/old-slow");
     assert_eq!(
         ["slow", "worker@1", "worker@2"].map(|unit| fleet.versions(unit)[2].clone()),
         ["2", "2", "2"]
@@ -224,7 +227,12 @@ fn a_loaded_service_that_another_unit_starts_when_it_succeeds_runs_on() {
         "/etc/systemd/system/prequel.service",
         "[Unit]\nOnSuccess=sequel.service\n[Service]\nType=oneshot\nExecStart=/bin/true\n",
     );
-    host.run("systemctl start prequel");
+    // systemd forgets a unit that has ended, with what it started, unless another wants it.
+    host.write(
+        "/etc/systemd/system/prequel.target",
+        "[Unit]\nWants=prequel.service\n",
+    );
+    host.run("systemctl start prequel.target");
     host.await_state("sequel.service", RUNNING);
     set.deploy("").run().exits(0);
     assert_eq!(host.state("sequel.service"), RUNNING);

@@ -23,6 +23,10 @@ fn units_outlast_outages_and_no_silent_node_passes() {
         .run()
         .exits(0);
 
+    let reloads = fleet.each(Systemd::last_reload);
+    set.deploy("").run().exits(0);
+    assert_eq!(fleet.each(Systemd::last_reload), reloads);
+
     without_an_agent(&fleet, &set);
     without_the_api_server(&fleet);
     without_the_node(&fleet, &set);

@@ -178,3 +178,34 @@ fn a_condition_that_skips_our_restart_fails_all_but_a_one_shot() {
         }
     }
 }
+
+#[test]
+fn a_loaded_service_that_is_down_after_our_restart_is_started_only_for_a_deploy() {
+    let goal = Goal {
+        state: State::Loaded,
+        is_interrupted: true,
+        ..LAUNCHED
+    };
+    let restarted = || Track {
+        attempt: Some(Some("done".to_owned())),
+        ..Track::default()
+    };
+    let (down, mut track) = (facts("loaded/inactive/dead"), restarted());
+    for second in 100..200 {
+        let course = decide(goal, &down, &mut track, at(second));
+        assert_eq!((course.phase, course.action), (Phase::Failed, None));
+    }
+    track.retry_now();
+    assert_eq!(
+        decide(goal, &down, &mut track, at(200)).action,
+        Some(Action::Queue(Verb::Start))
+    );
+    let idle = Facts {
+        is_triggered: true,
+        ..down
+    };
+    assert_eq!(
+        decide(goal, &idle, &mut restarted(), at(100)).phase,
+        Phase::Ready
+    );
+}
