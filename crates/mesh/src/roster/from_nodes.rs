@@ -2,6 +2,7 @@
 
 use super::claims::{Claims, check_fit};
 use super::{Member, Roster};
+use crate::key::PublicKey;
 use crate::network::joined;
 use crate::node::{Announcement, NodeFacts, Nodes};
 
@@ -28,7 +29,8 @@ impl Roster {
             return findings;
         }
         self.drop_deleted(nodes);
-        self.follow_removals(nodes);
+        self.ban_announced_keys(nodes);
+        self.drop_those_behind(nodes);
         let mut claims = Claims::default();
         for (name, member) in &self.members {
             claims.add(name, member);
@@ -55,6 +57,8 @@ impl Roster {
                 break;
             }
         }
+        // A member may just have given up a key that a removed Node shows.
+        self.ban_announced_keys(nodes);
         let silent = nodes.iter().filter(|(name, facts)| {
             facts.announcement == Ok(None)
                 && **name != self.node
@@ -92,36 +96,44 @@ impl Roster {
         self.nodes_seen = nodes.keys().cloned().collect();
     }
 
+    /// The key that each Node in `remove` announces, while it is the same machine.
+    fn announced_by_removed(&self, nodes: &Nodes) -> Vec<(String, PublicKey)> {
+        let announced = |(name, uid): (&String, &String)| {
+            let facts = nodes.get(name).filter(|facts| facts.uid == *uid)?;
+            Some((name.clone(), facts.announced()?.key))
+        };
+        self.nodes_in_remove.iter().filter_map(announced).collect()
+    }
+
     /// This node may have missed the last rotation of a removed machine. Its Node tells of that.
-    fn follow_removals(&mut self, nodes: &Nodes) {
-        for (name, uid) in &self.nodes_in_remove {
-            let facts = nodes.get(name).filter(|facts| facts.uid == *uid);
-            let Some(key) = facts
-                .and_then(NodeFacts::announced)
-                .map(|announced| announced.key)
-            else {
-                continue;
-            };
+    fn ban_announced_keys(&mut self, nodes: &Nodes) {
+        for (name, key) in self.announced_by_removed(nodes) {
             let mut others = nodes
                 .iter()
-                .filter(|(other, _)| *other != name)
+                .filter(|(other, _)| **other != name)
                 .filter_map(|(_, facts)| facts.announced());
-            if self.barred.contains(name)
+            if self.barred.contains(&name)
                 && self.members.values().all(|member| member.key != key)
                 && others.all(|other| other.key != key)
             {
-                self.revoked.entry(key).or_insert_with(|| name.clone());
+                self.revoked.entry(key).or_insert(name);
             }
+        }
+    }
+
+    /// A member whose later key was removed goes with the earlier key that is known here.
+    fn drop_those_behind(&mut self, nodes: &Nodes) {
+        for (name, key) in self.announced_by_removed(nodes) {
             let is_behind = |member: &Member| {
                 member.listing.is_none()
-                    && member.node_uid.as_ref() == Some(uid)
+                    && member.node_uid.as_ref() == self.nodes_in_remove.get(&name)
                     && !member.former_keys.contains(&key)
             };
-            if self.revoked.get(&key) == Some(name)
-                && self.members.get(name).is_some_and(is_behind)
-                && let Some(member) = self.members.remove(name)
+            if self.revoked.get(&key) == Some(&name)
+                && self.members.get(&name).is_some_and(is_behind)
+                && let Some(member) = self.members.remove(&name)
             {
-                self.revoked.insert(member.key, name.clone());
+                self.revoked.insert(member.key, name);
             }
         }
     }

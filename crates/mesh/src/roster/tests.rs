@@ -410,6 +410,17 @@ fn a_removal_holds_on_a_node_that_missed_the_last_rotation() {
 }
 
 #[test]
+fn a_removed_nodes_key_is_banned_as_soon_as_no_member_has_it() {
+    let mut roster = empty();
+    hear(&mut roster, &[node(1), node(5)]);
+    let mut roster = read(&roster, &file(&[], "remove: [node5]\n")).unwrap();
+    hear(&mut roster, &[node(1), rotated(5, 1, 2)]);
+    assert!(!roster.revoked.contains_key(&key(1)));
+    hear(&mut roster, &[rotated(1, 3, 2), rotated(5, 1, 2)]);
+    assert_eq!(roster.revoked[&key(1)], "node5");
+}
+
+#[test]
 fn a_restored_disk_does_not_bring_back_a_key_that_was_given_up() {
     let mut roster = empty();
     for second in [node(2), rotated(2, 9, 2)] {
