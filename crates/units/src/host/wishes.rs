@@ -71,7 +71,10 @@ pub(super) fn resolve(
     }
     wishes.is_half_admitted = !arriving.is_disjoint(&awaiting);
     // Of two HostUnits for one unit, the incumbent keeps it.
-    candidates.sort_by_key(|wish| !held.contains_key(wish.object.as_str()));
+    candidates.sort_by_key(|wish| {
+        held.get(wish.object.as_str())
+            .is_none_or(|record| record.wish.spec.unit != wish.spec.unit)
+    });
     for wish in candidates {
         match wishes.check(&wish) {
             Ok(name) => drop(wishes.wanted.insert(name, wish)),
@@ -178,14 +181,12 @@ mod tests {
                 adopt(&mut records, wanted);
                 for (name, record) in &before {
                     let is_held = declared.get(&record.wish.object).is_some_and(|now| now.as_ref().is_none_or(|now| !now.is_admitted));
-                    let is_usurped = declared.values().flatten().any(|now| now.is_admitted && now.spec.unit == name.as_str());
-                    prop_assert!(!is_held || is_usurped || records[name] == *record);
+                    prop_assert!(!is_held || records[name] == *record);
                 }
                 prop_assert!(records.keys().all(|name| ["a.service", "b.timer"].contains(&name.as_str())));
                 let (once, wanted) = (records.clone(), resolve(&declared, &node, &records).wanted);
                 adopt(&mut records, wanted);
-                let is_contested = |name: &UnitName| declared.values().flatten().filter(|now| now.spec.unit == name.as_str()).count() > 1;
-                prop_assert!(records.iter().all(|(name, record)| is_contested(name) || once.get(name) == Some(record)));
+                prop_assert_eq!(&records, &once);
             }
         }
     }
