@@ -33,6 +33,8 @@ pub(crate) const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-pl
 /// On a Node: the keys of the labels that came from the cluster file.
 pub(crate) const OWN_LABELS: &str = "moorline.dev/labels";
 
+/// The news from a joining control plane whose pods are about to start.
+pub(crate) const AT_ETCD: &str = "kubeadm join: etcd";
 /// The news from a host whose kubeadm cannot find out whether its etcd has been promoted.
 pub(crate) const STUCK_AT_LEARNER: &str = "kubeadm join: its etcd waits to be promoted";
 

@@ -1,21 +1,17 @@
 //! `kubeadm init` and `kubeadm join`, each with secrets that serve it alone.
 
 use std::net::SocketAddrV4;
-use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use tokio::sync::Notify;
-use tokio::time::sleep;
 
+use super::assist::Cues;
 use super::{Executor, tokens};
-use crate::names::{ETCD_PEER_PORT, STUCK_AT_LEARNER};
+use crate::names::ETCD_PEER_PORT;
 use crate::request::{Kubeadm, Request};
 use crate::secret::Secret;
 use crate::spec::Host;
 use crate::{access, kubeadm};
-
-const PROMOTION_PAUSE: Duration = Duration::from_millis(250);
 
 impl Executor<'_> {
     pub(super) async fn init(&self, host: &Host, api: SocketAddrV4) -> Result<(), String> {
@@ -79,31 +75,15 @@ impl Executor<'_> {
             kubeadm,
             discovery: discovery.to_string(),
         };
-        let stuck = Notify::new();
+        let cues = Cues::default();
         let on_news = |news: &str| {
-            if news == STUCK_AT_LEARNER {
-                stuck.notify_one();
-            }
+            cues.hear(news);
             self.progress(&host.name)(news);
-        };
-        // Only then: some releases of kubeadm fail if their promotion finds a voter.
-        let help = async {
-            stuck.notified().await;
-            while self.promote(api).await.is_err() {
-                sleep(PROMOTION_PAUSE).await;
-            }
-            std::future::pending().await
         };
         tokio::select! {
             outcome = self.fleet.session(&host.name)?.request(&request, &on_news) => outcome,
-            never = help => never,
+            never = self.assist(&host.name, api, &cues) => match never {},
         }
-    }
-
-    async fn promote(&self, api: Option<SocketAddrV4>) -> Result<(), String> {
-        self.confirm_lock().await?;
-        let address = *api.ok_or("a worker has no etcd")?.ip();
-        self.fleet.access()?.etcd.promote(address).await
     }
 
     async fn upload_certificates(&self, key: &Secret) -> Result<(), String> {

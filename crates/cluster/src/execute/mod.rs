@@ -1,5 +1,6 @@
 //! Does the steps of a round. None decides anything, and each may be cut short at any point.
 
+mod assist;
 pub(crate) mod drain;
 mod join;
 pub(crate) mod tokens;

@@ -76,10 +76,16 @@ pub(crate) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
         record: &record,
     };
     situation.check()?;
-    match change {
-        Some(change) => Ok(vec![record_step(situation.with_members()?, change)]),
-        None => situation.next(),
-    }
+    let Some(change) = change else {
+        return situation.next();
+    };
+    // What a new cluster needs first does not depend on its record.
+    let besides = match change {
+        Change::Found => [situation.revocation(), situation.resources()].concat(),
+        _ => Vec::new(),
+    };
+    let record = record_step(situation.with_members()?, change);
+    Ok([vec![record], besides].concat())
 }
 
 /// What the operator should know, though it stops nothing.
@@ -122,20 +128,12 @@ impl Situation<'_> {
     /// last, when their replacements are there.
     fn next(&self) -> Round {
         let stages: [fn(&Self) -> Round; 9] = [
-            |s| {
-                Ok(Vec::from_iter(
-                    s.cluster.has_tokens.then_some(Step::RevokeTokens),
-                ))
-            },
+            |s| Ok(s.revocation()),
             |s| s.take_out(&[Cause::Dead]),
             |s| Ok(s.installations()),
             |s| s.take_out(&[Cause::FailedJoin, Cause::Rejoin]),
             Self::update_record,
-            |s| {
-                Ok(Vec::from_iter(
-                    (!s.cluster.has_resources).then_some(Step::ApplyResources),
-                ))
-            },
+            |s| Ok(s.resources()),
             |s| Ok(s.configurations()),
             Self::joins,
             |s| s.take_out(&[Cause::Removed]),
@@ -147,6 +145,14 @@ impl Situation<'_> {
             }
         }
         Ok(Vec::new())
+    }
+
+    fn revocation(&self) -> Vec<Step> {
+        Vec::from_iter(self.cluster.has_tokens.then_some(Step::RevokeTokens))
+    }
+
+    fn resources(&self) -> Vec<Step> {
+        Vec::from_iter((!self.cluster.has_resources).then_some(Step::ApplyResources))
     }
 
     /// The facts of a host that was reached, and that is this cluster's or nobody's.

@@ -1,10 +1,11 @@
 //! One SSH connection, which every command and tunnel to its host shares.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -55,6 +56,8 @@ pub(crate) struct Session {
     master: Mutex<Held>,
     needs_sudo: bool,
     folder: TempDir,
+    /// Of kubeadm and the kubelet. Asking them costs more than the rest of a survey, so it is done once.
+    pub(super) versions: OnceLock<BTreeMap<String, String>>,
 }
 
 /// A remote `cat` that ends when its input closes, as it does even if we are killed.
@@ -106,6 +109,7 @@ impl Session {
                 master: Mutex::new(master),
                 needs_sudo: user != "0",
                 folder,
+                versions: OnceLock::new(),
             }),
             None => Err(explain_login(
                 &destination,

@@ -19,12 +19,20 @@ impl Session {
             target.cri_socket.as_str(),
             target.etcd_folder.as_deref().unwrap_or_default(),
             if has_mesh { "mesh" } else { "" },
+            self.versions.get().map_or("versions", |_| ""),
         ];
         let script = include_bytes!("survey.sh");
         let text = self
             .run(r#"exec sh -s -- "$@""#, &arguments, script, LIMIT)
             .await?;
-        parse(&text, Timestamp::now())
+        let mut facts = parse(&text, Timestamp::now())?;
+        if !facts.versions.is_empty() {
+            self.versions.get_or_init(|| facts.versions.clone());
+        }
+        if let (Traces::None, Some(known)) = (facts.traces, self.versions.get()) {
+            facts.versions.clone_from(known);
+        }
+        Ok(facts)
     }
 
     /// The contents of files that hold secrets, for use in memory alone.

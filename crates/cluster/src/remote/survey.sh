@@ -1,6 +1,7 @@
 #!/bin/sh
 # Describes a host, and changes nothing on it. It must work before Moorline is installed.
-# Arguments: the path of the CRI socket; the folder of etcd's data, or nothing; "mesh", or nothing.
+# Arguments: the path of the CRI socket; the folder of etcd's data, or nothing; "mesh", or nothing;
+# "versions", or nothing.
 
 say() { printf '@moorline %s %s\n' "$1" "$2"; }
 say_each() { sed "s/^/@moorline $1 /"; }
@@ -49,7 +50,7 @@ survey() {
         say traces node
     elif any_exists $kube/admin.conf $kube/pki/ca.crt $kube/pki/ca.key; then
         say traces credentials
-    else
+    elif [ -n "$4" ]; then
         say version "kubeadm $(kubeadm version --output short)"
         say version "kubelet $(kubelet --version | cut -d ' ' -f 2)"
     fi
