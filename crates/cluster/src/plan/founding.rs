@@ -30,7 +30,9 @@ pub(super) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
     }
     if let Some((host, facts)) = reached().find(|(host, facts)| has_failed_init(spec, host, facts))
     {
-        if let (true, Err(cause)) = (facts.has_had_api_server, &world.cluster) {
+        // Pods' logs outlast a reset, so without a node they tell of an earlier one.
+        let has_served = facts.has_had_api_server && facts.traces == Traces::Node;
+        if let (true, Err(cause)) = (has_served, &world.cluster) {
             return Err(vec![Failure::on(
                 &host.name,
                 format!(

@@ -21,6 +21,8 @@ pub(super) struct Goal {
     pub(super) is_guest: bool,
     /// It ran until we restarted it, and has not been ready since.
     pub(super) is_interrupted: bool,
+    /// It was interrupted, and has failed since the last deploy, perhaps under an earlier agent.
+    pub(super) is_given_up: bool,
     /// Its last run is known to have succeeded, whatever its status.
     pub(super) has_succeeded: bool,
 }
@@ -201,8 +203,11 @@ impl Case<'_> {
             }
             // Someone may have stopped it, so only a deploy has it started again.
             () if self.has_not_come_back() => {
-                if self.track.failure.is_none() || self.track.owes_answer {
+                let is_untried = self.track.failure.is_none() && !self.goal.is_given_up;
+                if is_untried || self.track.owes_answer {
                     self.when_due(Verb::Start);
+                } else {
+                    self.give_up(NOT_BACK.to_owned());
                 }
             }
             () if is_watched && unit.is_up() => self.prove(),

@@ -235,6 +235,7 @@ impl Driver {
             .filter(|unit| unit.template().as_ref() == Some(name));
         let mut members: BTreeSet<UnitName> = followed
             .chain(record.outdated.keys())
+            .chain(&record.interrupted)
             .filter(|unit| !installer.records.contains_key(unit))
             .cloned()
             .collect();
@@ -329,6 +330,7 @@ impl Member {
         let is_this_run = |(unit, run): (&UnitName, &String)| {
             unit.as_str() == inspector.unit && *run == facts.invocation
         };
+        let is_this_unit = |unit: &UnitName| unit.as_str() == inspector.unit;
         let goal = Goal {
             state,
             kind: owner.kind(),
@@ -337,10 +339,8 @@ impl Member {
                 || (!facts.unit.is_loaded() && !record.outdated.is_empty()),
             stable_for: wish.stable_millis.map_or(STABLE_FOR, Duration::from_millis),
             is_guest: owner.is_template(),
-            is_interrupted: record
-                .interrupted
-                .iter()
-                .any(|unit| unit.as_str() == inspector.unit),
+            is_interrupted: record.interrupted.iter().any(is_this_unit),
+            is_given_up: record.given_up.iter().any(is_this_unit),
             has_succeeded: record.succeeded.as_ref() == Some(&facts.invocation),
         };
         if goal.is_outdated && !self.was_outdated {
@@ -363,8 +363,11 @@ fn remember(record: &mut Record, unit: &UnitName, course: &Course, facts: &Facts
     ) {
         has_changed |= record.interrupted.insert(unit.clone());
     }
+    if matches!(course.phase, Phase::Failing | Phase::Failed) && record.interrupted.contains(unit) {
+        has_changed |= record.given_up.insert(unit.clone());
+    }
     if course.phase == Phase::Ready {
-        has_changed |= record.interrupted.remove(unit);
+        has_changed |= record.interrupted.remove(unit) | record.given_up.remove(unit);
         if state_of(record) == State::Launched && facts.is_oneshot && facts.exit_status != 0 {
             let earlier = record.succeeded.replace(facts.invocation.clone());
             has_changed |= earlier != record.succeeded;

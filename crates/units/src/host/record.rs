@@ -25,6 +25,9 @@ pub(super) struct Record {
     /// Units that ran until we restarted them, and have not been ready since.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) interrupted: BTreeSet<UnitName>,
+    /// Those of them that have failed since the last deploy.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) given_up: BTreeSet<UnitName>,
     /// The run of a one-shot that succeeded, though not with status 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) succeeded: Option<String>,

@@ -126,6 +126,9 @@ pub(super) fn adopt(records: &mut Records, wanted: BTreeMap<UnitName, Wish>) {
         {
             (record.needs_reload, record.outdates_from) = (true, Some(0));
         }
+        if (&record.wish.revision, record.wish.retry) != (&wish.revision, wish.retry) {
+            record.given_up.clear();
+        }
         record.wish = wish;
     }
 }

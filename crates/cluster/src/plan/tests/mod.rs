@@ -248,6 +248,11 @@ fn a_failed_init_that_was_finished_by_hand_and_used_is_never_reset() {
     assert_refused(&site, Some("cp1"), "whether it is in use");
     site.facts("cp1").has_run_users_pods = true;
     assert_refused(&site, None, "no new one is started");
+
+    // The reset that it advises leaves the pods' logs.
+    let facts = site.facts("cp1");
+    (facts.traces, facts.authority) = (Traces::None, None);
+    assert!(matches!(site.next().unwrap()[0], Step::Undo { .. }));
 }
 
 #[test]

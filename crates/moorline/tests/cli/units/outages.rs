@@ -1,6 +1,7 @@
 //! Agents, hosts and the API server that go away. These steps share one fleet, in turn.
 
 use moorline_testbed::wait_for;
+use serde_json::Value;
 
 use super::fleet::{Fleet, REPORTS, Set, versioned};
 use super::{RUNNING, SLEEPER, Systemd, WAITING};
@@ -27,9 +28,35 @@ fn units_outlast_outages_and_no_silent_node_passes() {
     set.deploy("").run().exits(0);
     assert_eq!(fleet.each(Systemd::last_reload), reloads);
 
+    with_a_new_agent(&fleet);
     without_an_agent(&fleet, &set);
     without_the_api_server(&fleet);
     without_the_node(&fleet, &set);
+}
+
+/// It must know of an instance that a restart left down, and must leave starting it to a deploy.
+fn with_a_new_agent(fleet: &Fleet) {
+    let (set, host) = (fleet.set("guest"), &fleet.hosts[2]);
+    let deploy = |head: &str, version| {
+        let text = format!("MachineMetadata=zone=west\n{head}{}", versioned(version));
+        set.unit("guest@.service", &text).deploy("").run()
+    };
+    deploy("", 1).exits(0);
+    host.run("systemctl start guest@a");
+    let guarded = "[Unit]\nConditionPathExists=/run/allowed\n";
+    deploy(guarded, 2).exits(1).says(&["guest@a.service"]);
+
+    host.run("systemctl stop agent; touch /run/allowed");
+    fleet.cluster.delete(&format!("{REPORTS}/gamma"));
+    host.run("systemctl start agent");
+    wait_for("the new agent to report the instance", || {
+        let reports = fleet.cluster.list(REPORTS);
+        let tells = |report: &Value| report.to_string().contains("it ran before the change");
+        reports.iter().any(tells).then_some(())
+    });
+    assert_eq!(host.show("guest@a.service", "ActiveState"), "inactive");
+    deploy(guarded, 2).exits(0);
+    assert_eq!(fleet.versions("guest@a")[2], "2");
 }
 
 fn without_an_agent(fleet: &Fleet, set: &Set) {

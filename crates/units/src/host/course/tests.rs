@@ -10,6 +10,7 @@ const LAUNCHED: Goal = Goal {
     stable_for: Duration::from_secs(5),
     is_guest: false,
     is_interrupted: false,
+    is_given_up: false,
     has_succeeded: false,
 };
 
@@ -199,6 +200,15 @@ fn a_loaded_service_that_is_down_after_our_restart_is_started_only_for_a_deploy(
     assert_eq!(
         decide(goal, &down, &mut track, at(200)).action,
         Some(Action::Queue(Verb::Start))
+    );
+    let remembered = Goal {
+        is_given_up: true,
+        ..goal
+    };
+    let by_a_new_agent = decide(remembered, &down, &mut Track::default(), at(200));
+    assert_eq!(
+        (by_a_new_agent.phase, by_a_new_agent.action),
+        (Phase::Failed, None)
     );
     let idle = Facts {
         is_triggered: true,
