@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::assessment::{Fault, Tolerance};
 use crate::fields::{Fields, span};
 use crate::look::Look;
-use crate::{Filter, Problem};
+use crate::{Filter, Problem, quota};
 
 /// Events cost a watch, so they are read only for what has been stuck this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
@@ -70,24 +70,21 @@ pub(crate) fn refusal(look: &Look, message: &str, pods: &[Arc<Value>]) -> Fault 
         "pods cannot be created: {}",
         detail.trim_start_matches("Error creating: ")
     );
+    if !is_quota {
+        return Fault::new(Problem::new("CreateRefused", cause), look.grace_or_wait());
+    }
+    let problem = Problem::new("QuotaExceeded", cause);
+    let has_room = quota::has_room_now(look, detail);
+    if has_room == Some(true) {
+        let advice = "The quota has room now, but the controller waits longer after each refusal. \
+            Any change to the pods' owner, such as an annotation, makes it try at once.";
+        return Fault::new(problem.advising(advice), Tolerance::Unlimited);
+    }
     // A pod that is shutting down is about to give its share back.
-    let will_ease = is_quota && pods.iter().any(|pod| pod.is_terminating());
-    let tolerance = if will_ease {
-        Tolerance::Unlimited
-    } else {
-        look.grace_or_wait()
-    };
-    Fault::new(
-        Problem::new(
-            if is_quota {
-                "QuotaExceeded"
-            } else {
-                "CreateRefused"
-            },
-            cause,
-        ),
-        tolerance,
-    )
+    if has_room.is_none() || pods.iter().any(|pod| pod.is_terminating()) {
+        return Fault::new(problem, Tolerance::Unlimited);
+    }
+    Fault::new(problem, look.grace_or_wait())
 }
 
 /// Why a pod that has a node starts no container.

@@ -17,6 +17,7 @@ mod limit;
 mod look;
 mod pods;
 mod policy;
+mod quota;
 mod required_rollout;
 mod rollout_conditions;
 mod selector;

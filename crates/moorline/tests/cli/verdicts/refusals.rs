@@ -133,8 +133,43 @@ fn a_quota_that_only_limits_the_surge_does_not_fail_a_slow_rollout() {
     };
     limit_pods(&project, "2");
     project.ship("app", &web(&[]), "").exits(0);
+    let mut running = project.begin("app", &web(&["ready-after=12s"]), "--failure-grace 10s");
+    // If the controller tries before the old pod's share is back, its next try is minutes away.
+    let mut nudges = 0;
+    project.until("apps/v1", "deployments/web", |web| {
+        nudges += 1;
+        let nudge = json!({"metadata": {"annotations": {"nudge": nudges.to_string()}}});
+        let sets = project.namespace().path("apps/v1", "replicasets");
+        if project.pods_of("web").len() == 1 {
+            for set in project.cluster().list(&sets) {
+                project
+                    .cluster()
+                    .patch(&format!("{sets}/{}", name(&set)), &nudge);
+            }
+        }
+        web["status"]["observedGeneration"] == 2 && web["status"]["updatedReplicas"] == 2
+    });
+    running.finish().exits(0).says(&["exceeded quota"]);
+}
+
+#[test]
+fn a_refusal_by_a_quota_that_has_room_again_is_waited_for() {
+    let project = Project::new("room");
+    let web = [deployment("web", &[]).limited_to("5s")];
+    limit_pods(&project, "0");
+    project.ship("app", &web, "--no-verify-result").exits(0);
+    project.until("apps/v1", "deployments/web", |web| {
+        web["status"].to_string().contains("exceeded quota: small")
+    });
+    // The controller keeps its first refusal, so this stands for a back-off of any length.
+    let hold = object("v1", "ResourceQuota", "hold").with("spec/hard/pods", "0");
+    project.kubectl("apply -f -", &hold.to_string());
+    project.until("v1", "resourcequotas/hold", |hold| {
+        hold["status"]["used"]["pods"] == "0"
+    });
+    limit_pods(&project, "1");
     project
-        .ship("app", &web(&["ready-after=12s"]), "--failure-grace 10s")
-        .exits(0)
-        .says(&["exceeded quota"]);
+        .ship("app", &web, HASTY)
+        .exits(70)
+        .says(&["The quota has room now"]);
 }
