@@ -7,7 +7,7 @@ use moorline_testbed::hosts::{Host, KUBERNETES_VERSION, KubeadmLan, Lan};
 use moorline_testbed::wait_for;
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Launch, Run};
+use crate::support::{BINARY, Launch, Run, path_with};
 
 pub(super) const KUBECTL: &str =
     "kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 20s";
@@ -48,11 +48,23 @@ impl<'a> Lab<'a> {
 
     /// `line` is split on spaces.
     pub(super) fn moorline(&self, line: &str) -> Command {
-        let mut command = self.lan.command(BINARY);
+        let mut command = self.command(BINARY);
+        command.args(line.split_whitespace());
         command
-            .args(line.split_whitespace())
-            .current_dir(self.lan.folder())
-            .stdin(Stdio::null());
+    }
+
+    /// With `moorline` on the `PATH`.
+    pub(super) fn shell(&self, script: &str) -> Command {
+        let mut shell = self.command("/bin/sh");
+        shell
+            .args(["-ec", script])
+            .env("PATH", path_with(&[BINARY.as_ref()]));
+        shell
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = self.lan.command(program);
+        command.current_dir(self.lan.folder()).stdin(Stdio::null());
         // A killed run leaves the folder of its SSH sockets.
         command.env("TMPDIR", self.lan.folder());
         command

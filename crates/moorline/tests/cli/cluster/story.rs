@@ -10,6 +10,7 @@ use super::lab::{
 };
 use crate::compatibility::assert_is_compatible;
 use crate::support::Launch;
+use crate::support::examples::commands_in;
 
 const UNIT: &str = "[Service]\nExecStart=/usr/bin/sleep infinity\n\n[X-Fleet]\nGlobal=true\n";
 
@@ -68,11 +69,16 @@ fn a_cluster_is_built_used_and_outlives_its_first_control_plane() {
         (record, [&cp1, &cp2, &cp3, &w1].map(fingerprint))
     };
     let before = state();
-    lab.apply().says(&["nothing was changed"]);
-    lab.cluster("plan")
-        .run()
-        .exits(0)
-        .prints(&["Nothing to do"]);
+    let shown = commands_in("cluster.md").map(|script| lab.shell(&script).run());
+    let [plan, apply, status, kubeconfig] = shown;
+    plan.exits(0).prints(&["Nothing to do"]);
+    apply.exits(0).says(&["nothing was changed"]);
+    status.exits(0).prints(&["cp1", "w1"]);
+    kubeconfig.exits(0);
+    let units = lab
+        .shell("KUBECONFIG=lab.kubeconfig moorline units list")
+        .run();
+    units.exits(0).prints(&["hello.service"]);
     assert_eq!(state(), before);
 
     let first_key = mesh_key(&cp1);

@@ -1,5 +1,5 @@
 //! The commands that the manual and the help show. All are parsed, and those that need only a
-//! cluster are run.
+//! cluster are run. Those that need hosts are run by the tests of their job.
 
 use std::path::Path;
 

@@ -5,9 +5,11 @@ use moorline_testbed::tiers::systemd_hosts;
 use moorline_testbed::{Cluster, ControlPlane, Options, programs, wait_for};
 use serde_json::{Value, json};
 
-use super::lab::{MOORLINE, SHARES};
+use super::lab::SHARES;
 use super::nodes::await_all_pass;
 use crate::compatibility::assert_is_compatible;
+use crate::support::examples::commands_in;
+use crate::support::{Launch, Project};
 
 /// Holds `moorline`, `nft` and busybox, with their libraries. It is the sandbox's image too.
 const IMAGE: &str = "registry.test/moorline:1";
@@ -48,19 +50,11 @@ fn real_pods_reach_pods_services_and_nodes() {
             })
             .map(|node| node.join().unwrap())
     });
-    let mut manifests = cluster.command(MOORLINE);
-    manifests.args([
-        "manifests",
-        "--image",
-        IMAGE,
-        "--pod-network",
-        "10.244.0.0/16",
-        "--only",
-        "crds",
-        "rbac",
-        "mesh",
-    ]);
-    let manifests = String::from_utf8(manifests.output().unwrap().stdout).unwrap();
+    let [install, check, _, _, _] = commands_in("mesh.md");
+    let print = install.strip_suffix(" | kubectl apply -f -").unwrap();
+    let print = print.replace("registry.example/moorline:1", IMAGE);
+    let project = Project::on(&cluster, "manual");
+    let manifests = project.shell(&print).run().exits(0).stdout.clone();
     // This API server has no address behind the `kubernetes` Service. The token is still the pod's.
     let own_setting =
         format!("- {{name: KUBECONFIG, value: {AGENT_KUBECONFIG}}}\n            - {{name: NODE,");
@@ -69,6 +63,7 @@ fn real_pods_reach_pods_services_and_nodes() {
         &manifests.replace("- {name: NODE,", &own_setting),
     );
     assert_is_compatible("mesh check --all", &await_all_pass(&cluster));
+    project.shell(&check).run().exits(0);
     for (command, flags) in [
         ("mesh check", "--wait 3m"),
         ("mesh status", ""),

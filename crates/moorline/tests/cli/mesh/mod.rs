@@ -4,6 +4,7 @@ mod both_backends;
 mod input;
 mod kubelets;
 mod lab;
+mod manual;
 mod nodes;
 mod rights;
 mod systemd;

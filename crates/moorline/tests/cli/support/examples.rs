@@ -1,9 +1,28 @@
-//! The manual's example files, and the forms in which people save them.
+//! The manual's example files and commands, and the forms in which people save files.
+
+fn text_of(page: &str) -> String {
+    let path = format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(path).unwrap()
+}
+
+/// Each line of a page's `sh` blocks, without `sudo` or a comment. The caller says how many there
+/// are, so a new one fails the tests until one of them runs it.
+#[track_caller]
+pub(crate) fn commands_in<const N: usize>(page: &str) -> [String; N] {
+    let text = text_of(page);
+    let blocks = text.split("```").skip(1).step_by(2);
+    let commands: Vec<_> = blocks
+        .filter_map(|block| block.strip_prefix("sh\n"))
+        .flat_map(str::lines)
+        .map(|line| line.split(" # ").next().unwrap().trim_end())
+        .map(|line| line.trim_start_matches("sudo ").to_owned())
+        .collect();
+    commands.try_into().expect("the number of commands changed")
+}
 
 /// The first block in this language on a page under `docs/`.
 pub(crate) fn example_in(page: &str, language: &str) -> String {
-    let path = format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"));
-    let text = std::fs::read_to_string(path).unwrap();
+    let text = text_of(page);
     let (_, rest) = text.split_once(&format!("```{language}\n")).unwrap();
     rest.split_once("```").unwrap().0.to_owned()
 }

@@ -6,6 +6,7 @@ pub(crate) mod manifests;
 mod namespace;
 mod process;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,6 +18,12 @@ use tempfile::TempDir;
 pub(crate) use process::{Launch, Run, Running, signal};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_moorline");
+
+/// A `PATH` on which these programs come before the system's.
+pub(crate) fn path_with(programs: &[&Path]) -> OsString {
+    let folders = programs.iter().map(|program| program.parent().unwrap());
+    std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new))).unwrap()
+}
 
 pub(crate) struct Project<'a> {
     folder: TempDir,
@@ -91,6 +98,15 @@ impl<'a> Project<'a> {
         let mut command = self.command(&self.path("bin/krane"), line);
         command.env("PATH", self.path("bin"));
         command
+    }
+
+    /// With `moorline` and `kubectl` on the `PATH`.
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let mut bash = self.command(Path::new("/bin/bash"), "-e -o pipefail -c");
+        let kubectl = self.cluster().program("kubectl");
+        bash.arg(script)
+            .env("PATH", path_with(&[Path::new(BINARY), &kubectl]));
+        bash
     }
 
     pub(crate) fn command(&self, program: &Path, line: &str) -> Command {

@@ -5,6 +5,7 @@ mod fleet;
 mod heal;
 mod heal_daemon;
 mod keeping;
+mod manual;
 mod outages;
 mod rights;
 mod rollout;
