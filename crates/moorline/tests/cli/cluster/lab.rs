@@ -7,7 +7,7 @@ use moorline_testbed::hosts::{Host, KUBERNETES_VERSION, KubeadmLan, Lan};
 use moorline_testbed::wait_for;
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Launch, Run, path_with};
+use crate::support::{BINARY, Launch, Run, with_script};
 
 pub(super) const KUBECTL: &str =
     "kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 20s";
@@ -55,11 +55,7 @@ impl<'a> Lab<'a> {
 
     /// With `moorline` on the `PATH`.
     pub(super) fn shell(&self, script: &str) -> Command {
-        let mut shell = self.command("/bin/sh");
-        shell
-            .args(["-ec", script])
-            .env("PATH", path_with(&[BINARY.as_ref()]));
-        shell
+        with_script(self.command("/bin/bash"), script, &[])
     }
 
     fn command(&self, program: &str) -> Command {

@@ -7,6 +7,8 @@ mod shell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::support::examples::blocks;
+
 struct Page {
     path: PathBuf,
     text: String,
@@ -57,8 +59,7 @@ impl Page {
     }
 
     fn shell_blocks(&self) -> impl Iterator<Item = &str> {
-        let blocks = self.text.split("```").skip(1).step_by(2);
-        blocks.filter_map(|block| block.strip_prefix("sh\n"))
+        blocks(&self.text, "sh")
     }
 }
 

@@ -5,14 +5,17 @@ fn text_of(page: &str) -> String {
     std::fs::read_to_string(path).unwrap()
 }
 
+/// The code blocks in this language.
+pub(crate) fn blocks<'a>(text: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    let fenced = text.split("```").skip(1).step_by(2);
+    fenced.filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
 /// Each line of a page's `sh` blocks, without `sudo` or a comment. The caller says how many there
-/// are, so a new one fails the tests until one of them runs it.
+/// are, so a new one is not overlooked.
 #[track_caller]
 pub(crate) fn commands_in<const N: usize>(page: &str) -> [String; N] {
-    let text = text_of(page);
-    let blocks = text.split("```").skip(1).step_by(2);
-    let commands: Vec<_> = blocks
-        .filter_map(|block| block.strip_prefix("sh\n"))
+    let commands: Vec<_> = blocks(&text_of(page), "sh")
         .flat_map(str::lines)
         .map(|line| line.split(" # ").next().unwrap().trim_end())
         .map(|line| line.trim_start_matches("sudo ").to_owned())
@@ -22,9 +25,7 @@ pub(crate) fn commands_in<const N: usize>(page: &str) -> [String; N] {
 
 /// The first block in this language on a page under `docs/`.
 pub(crate) fn example_in(page: &str, language: &str) -> String {
-    let text = text_of(page);
-    let (_, rest) = text.split_once(&format!("```{language}\n")).unwrap();
-    rest.split_once("```").unwrap().0.to_owned()
+    blocks(&text_of(page), language).next().unwrap().to_owned()
 }
 
 /// As it is; then as Windows saves it, in UTF-8 and in UTF-16.

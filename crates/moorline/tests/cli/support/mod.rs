@@ -6,7 +6,6 @@ pub(crate) mod manifests;
 mod namespace;
 mod process;
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -19,10 +18,14 @@ pub(crate) use process::{Launch, Run, Running, signal};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_moorline");
 
-/// A `PATH` on which these programs come before the system's.
-pub(crate) fn path_with(programs: &[&Path]) -> OsString {
+/// Has this bash run a script, with `moorline` and these programs ahead of the system's.
+pub(crate) fn with_script(mut bash: Command, script: &str, programs: &[&Path]) -> Command {
+    let programs = [&[Path::new(BINARY)], programs].concat();
     let folders = programs.iter().map(|program| program.parent().unwrap());
-    std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new))).unwrap()
+    let path = std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new)));
+    bash.args(["-e", "-o", "pipefail", "-c", script])
+        .env("PATH", path.unwrap());
+    bash
 }
 
 pub(crate) struct Project<'a> {
@@ -102,11 +105,8 @@ impl<'a> Project<'a> {
 
     /// With `moorline` and `kubectl` on the `PATH`.
     pub(crate) fn shell(&self, script: &str) -> Command {
-        let mut bash = self.command(Path::new("/bin/bash"), "-e -o pipefail -c");
-        let kubectl = self.cluster().program("kubectl");
-        bash.arg(script)
-            .env("PATH", path_with(&[Path::new(BINARY), &kubectl]));
-        bash
+        let bash = self.command(Path::new("/bin/bash"), "");
+        with_script(bash, script, &[&self.cluster().program("kubectl")])
     }
 
     pub(crate) fn command(&self, program: &Path, line: &str) -> Command {
