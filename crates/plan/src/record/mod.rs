@@ -1,7 +1,7 @@
 //! The release record: what a release holds, what it ran, and its revisions.
 //!
 //! These types are stored in clusters. A later version must read them whole, so a change of meaning
-//! needs a new [`FORMAT`] and a migration. `docs/reference/releases.md` describes the layout.
+//! needs a new [`FORMAT`] and a migration. `docs/reference/releases.md` says where they are kept.
 
 mod decrypted;
 pub mod delta;
