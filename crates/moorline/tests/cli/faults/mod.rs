@@ -23,7 +23,7 @@ use crate::support::{Launch, Project, Run, Running};
 
 const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "leases/moorline.default");
 
-/// `docs/reference/reliability.md` describes the method.
+/// `docs/testing.md` describes the method.
 #[test]
 fn seeded() {
     seeded::run_seeds();
