@@ -10,12 +10,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::json;
 
+use super::links::links;
 use super::pods::{Holder, World};
 use super::ranges::{self, Range};
 use super::rules::{Rules, Table, digest};
 use super::spec::{Peer, Policy, Port, Protocol, Rule, Selector};
 use crate::layout::Family;
-use crate::names::{BRIDGE, PROBE_LINK};
+use crate::names::BRIDGE;
 use crate::network::{joined, probe_address, shifted};
 use crate::roster::Roster;
 
@@ -23,6 +24,8 @@ use crate::roster::Roster;
 const NEIGHBOURS: &str = "icmpv6 type { 131, 135, 136, 143 } accept";
 /// Every packet from the side that opened a connection is judged, so a new policy ends it too.
 const REPLIES: [&str; 2] = ["ct direction reply accept", "ct state related accept"];
+/// kube-proxy's mark on what it is about to masquerade, and so will arrive as this node's.
+const MASQUERADED: &str = "meta mark & 0x4000 != 0 accept";
 
 /// What the mesh knows of this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,13 +41,19 @@ pub(crate) struct Site {
 enum Direction {
     Egress,
     Ingress,
+    /// The ingress of other nodes' pods, for what this node's pods send them.
+    Onward,
 }
+
+type ByNamespace<'a> = BTreeMap<&'a str, Vec<(IpAddr, Holder<'a>)>>;
 
 struct Compiler<'a> {
     site: &'a Site,
     world: World<'a>,
     holders: BTreeMap<IpAddr, Holder<'a>>,
-    by_namespace: BTreeMap<&'a str, Vec<(IpAddr, Holder<'a>)>>,
+    by_namespace: ByNamespace<'a>,
+    /// This node's part of that.
+    local: ByNamespace<'a>,
     table: Table,
 }
 
@@ -78,59 +87,27 @@ pub(crate) fn compile(site: &Site, world: World<'_>) -> Rules {
         return Rules::default();
     }
     let holders = world.holders(site);
-    let mut by_namespace: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let (mut by_namespace, mut local) = (ByNamespace::new(), ByNamespace::new());
     for (address, holder) in &holders {
-        let pods = by_namespace.entry(holder.namespace).or_default();
-        pods.push((*address, *holder));
+        let own = site.is_local(*address).then_some(&mut local);
+        for index in own.into_iter().chain([&mut by_namespace]) {
+            let pods = index.entry(holder.namespace).or_default();
+            pods.push((*address, *holder));
+        }
     }
     let mut compiler = Compiler {
         site,
         world,
         holders,
         by_namespace,
+        local,
         table: Table::default(),
     };
     compiler.screen();
-    compiler.direction(Direction::Egress);
-    compiler.direction(Direction::Ingress);
+    compiler.direction(Direction::Egress, ("sources", "from_pods", 90, "saddr"));
+    compiler.direction(Direction::Ingress, ("destinations", "to_pods", 91, "daddr"));
+    compiler.onward();
     Rules::new(compiler.table, links(site, world))
-}
-
-/// Ties each address to its pod's link. A pod that is given the address of one that has gone is on
-/// another link, so it inherits nothing, even while the agent is stopped.
-fn links(site: &Site, world: World<'_>) -> Table {
-    let mut table = Table::default();
-    let sandboxes = &world.sandboxes.recorded;
-    let ports = sandboxes.iter().map(|it| format!("\"{}\"", it.link));
-    let ports = table.set("pod_links", "ifname", ports);
-    // The bridge's filter does not look into a tagged frame.
-    let mut sent = vec![format!(
-        "iifname {ports} ether type != {{ ip, ip6, arp }} drop"
-    )];
-    let mut received = Vec::new();
-    for subnet in &site.subnets {
-        let (ip, kind, number) = words(Family::of(subnet.addr()));
-        // The probe pod's address is exempt from policies, so no other pod may use it.
-        let probe = probe_address(subnet).map(|at| (PROBE_LINK, at));
-        let pairs = sandboxes
-            .iter()
-            .flat_map(|it| it.addresses.iter().map(|at| (it.link.as_str(), *at)))
-            .filter(|(_, at)| subnet.contains(at))
-            .chain(probe);
-        let addresses = pairs.clone().map(|(_, at)| at.to_string());
-        let tied = table.set(&format!("tied{number}"), kind, addresses);
-        let pairs = pairs.map(|(link, at)| format!("\"{link}\" . {at}"));
-        let ties = table.set(&format!("ties{number}"), &format!("ifname . {kind}"), pairs);
-        sent.push(format!(
-            "{ip} saddr {tied} iifname . {ip} saddr != {ties} drop"
-        ));
-        received.push(format!(
-            "{ip} daddr {tied} oifname . {ip} daddr != {ties} drop"
-        ));
-    }
-    table.hook("sent", "prerouting", -200, sent);
-    table.hook("received", "postrouting", -200, received);
-    table
 }
 
 impl<'a> Compiler<'a> {
@@ -155,13 +132,13 @@ impl<'a> Compiler<'a> {
         self.table.hook("arrivals", "prerouting", -140, vec![rule]);
     }
 
-    /// Each direction has a hook of its own, so that both must accept.
-    fn direction(&mut self, direction: Direction) {
-        // After DNAT and before masquerade. The hook `forward` would miss what IPVS sends on.
-        let (hook, name, priority, own) = match direction {
-            Direction::Egress => ("sources", "from_pods", 90, "saddr"),
-            Direction::Ingress => ("destinations", "to_pods", 91, "daddr"),
-        };
+    /// Each direction has a hook of its own, so that all must accept. They are after DNAT and before
+    /// masquerade; the hook `forward` would miss what IPVS sends on.
+    fn direction(
+        &mut self,
+        direction: Direction,
+        (hook, name, priority, own): (&str, &str, i16, &str),
+    ) {
         let mut entries = Vec::new();
         let mut rules = Vec::from_iter(REPLIES.map(String::from));
         rules.push(NEIGHBOURS.to_owned());
@@ -192,21 +169,65 @@ impl<'a> Compiler<'a> {
         self.table.hook(hook, "postrouting", priority, entries);
     }
 
+    /// A packet that only the other node dropped would leave a connection here, and whatever its
+    /// destination then sent from that port would pass as a reply.
+    fn onward(&mut self) {
+        let mut rules = Vec::from_iter(REPLIES.map(String::from));
+        rules.push(MASQUERADED.to_owned());
+        for subnet in &self.site.subnets {
+            let (ip, kind, number) = words(Family::of(subnet.addr()));
+            let senders = self.holders.keys().filter(|at| subnet.contains(*at));
+            let senders = self.table.set(
+                &format!("senders{number}"),
+                kind,
+                senders.map(IpAddr::to_string),
+            );
+            let isolated = self.isolated(Direction::Onward, subnet);
+            let verdicts = isolated
+                .iter()
+                .map(|(address, chain)| format!("{address} : jump {chain}"));
+            let map = self.table.set(
+                &format!("onward{number}"),
+                &format!("{kind} : verdict"),
+                verdicts,
+            );
+            rules.push(format!("{ip} saddr {senders} {ip} daddr vmap {map}"));
+        }
+        self.table.hook("onward", "postrouting", 92, rules);
+    }
+
     /// The elements of the map that leads each address of this subnet to its policies.
     fn verdicts(&mut self, direction: Direction, subnet: &IpNet) -> Vec<String> {
-        let mut chains: BTreeMap<IpAddr, BTreeSet<String>> = BTreeMap::new();
-        let mut local: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        let range = subnet.network()..=subnet.broadcast();
-        for (address, holder) in self.holders.range(range) {
-            chains.insert(*address, BTreeSet::new());
-            let pods = local.entry(holder.namespace).or_default();
-            pods.push((*address, holder.pod));
+        let isolated = self.isolated(direction, subnet);
+        let pods = self.holders.range(subnet.network()..=subnet.broadcast());
+        let addresses = pods
+            .map(|(address, _)| *address)
+            .chain(node_addresses(subnet))
+            .chain(probe_address(subnet));
+        let verdict = |address| match isolated.get(&address) {
+            Some(chain) => format!("{address} : jump {chain}"),
+            None => format!("{address} : accept"),
+        };
+        addresses.map(verdict).collect()
+    }
+
+    /// The pods that a policy selects, each with the chain that decides for it.
+    fn isolated(&mut self, direction: Direction, subnet: &IpNet) -> BTreeMap<IpAddr, String> {
+        let mut policies: BTreeMap<IpAddr, BTreeSet<String>> = BTreeMap::new();
+        let mut judged: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (address, holder) in &self.holders {
+            if Family::of(*address) == Family::of(subnet.addr())
+                && subnet.contains(address) != (direction == Direction::Onward)
+            {
+                let pods = judged.entry(holder.namespace).or_default();
+                pods.push((*address, holder.pod));
+            }
         }
         for (id, policy) in self.world.policies {
             let Some(rules) = direction.rules(policy) else {
                 continue;
             };
-            let pods = local.get(id.namespace.as_str()).into_iter().flatten();
+            let pods = judged.get(id.namespace.as_str()).into_iter().flatten();
             let selected: Vec<_> = pods
                 .filter(|(_, pod)| policy.pods.matches(&pod.labels))
                 .collect();
@@ -218,24 +239,20 @@ impl<'a> Compiler<'a> {
             let lines = lines.collect();
             let chain = self.shared_chain("policy", lines);
             for (address, _) in selected {
-                chains.entry(*address).or_default().insert(chain.clone());
+                policies.entry(*address).or_default().insert(chain.clone());
             }
         }
-        for address in node_addresses(subnet)
-            .into_iter()
-            .chain(probe_address(subnet))
-        {
-            chains.entry(address).or_default();
-        }
-        let verdict = |(address, chains): (IpAddr, BTreeSet<String>)| {
-            if chains.is_empty() {
-                return format!("{address} : accept");
-            }
-            let jumps = chains.iter().map(|chain| format!("jump {chain}"));
-            let chain = self.shared_chain("union", jumps.collect());
-            format!("{address} : jump {chain}")
+        let mut unions = BTreeMap::new();
+        let union = |(address, chains): (IpAddr, BTreeSet<String>)| {
+            let union: &String = unions.entry(chains).or_insert_with_key(|chains| {
+                let jumps = chains.iter().map(|chain| format!("jump {chain}"));
+                // The hooks for this node's pods have exceptions to make first.
+                let end = (direction == Direction::Onward).then(|| "drop".to_owned());
+                self.shared_chain("union", jumps.chain(end).collect())
+            });
+            (address, union.clone())
         };
-        chains.into_iter().map(verdict).collect()
+        policies.into_iter().map(union).collect()
     }
 
     fn shared_chain(&mut self, kind: &str, rules: Vec<String>) -> String {
@@ -277,7 +294,13 @@ impl<'a> Compiler<'a> {
         for peer in peers {
             match peer {
                 Peer::Pods(namespaces, pods) => {
-                    sets.insert(self.selected(family, namespace, namespaces.as_ref(), pods));
+                    sets.insert(self.selected(
+                        direction,
+                        family,
+                        namespace,
+                        namespaces.as_ref(),
+                        pods,
+                    ));
                 }
                 Peer::Block(network, except) if is_alike(&network) => {
                     let holes = except.iter().map(ranges::of_network);
@@ -297,7 +320,7 @@ impl<'a> Compiler<'a> {
         sets.extend((!blocks.is_empty()).then(|| literal(blocks, address)));
         let side = match direction {
             Direction::Egress => "daddr",
-            Direction::Ingress => "saddr",
+            Direction::Ingress | Direction::Onward => "saddr",
         };
         let (ip, ..) = words(family);
         let matches = sets.iter().map(|set| format!("{ip} {side} {set} "));
@@ -306,6 +329,7 @@ impl<'a> Compiler<'a> {
 
     fn selected(
         &mut self,
+        direction: Direction,
         family: Family,
         own: &str,
         namespaces: Option<&Selector>,
@@ -313,14 +337,22 @@ impl<'a> Compiler<'a> {
     ) -> String {
         let (_, kind, number) = words(family);
         let scope = namespaces.map_or(json!(own), |selector| json!(selector));
-        let name = format!("pods{number}_{}", digest(&json!([scope, pods]).to_string()));
+        // Onward rules come from the whole cluster's policies, and only this node's pods can match them.
+        let (word, candidates) = match direction {
+            Direction::Onward => ("own", &self.local),
+            _ => ("pods", &self.by_namespace),
+        };
+        let name = format!(
+            "{word}{number}_{}",
+            digest(&json!([scope, pods]).to_string())
+        );
         let known = self.world.namespaces.iter();
         let matching = known
             .filter(|(_, labels)| namespaces.is_some_and(|selector| selector.matches(labels)))
             .map(|(id, _)| id.name.as_str());
         let addresses = matching
             .chain(namespaces.is_none().then_some(own))
-            .filter_map(|namespace| self.by_namespace.get(namespace))
+            .filter_map(|namespace| candidates.get(namespace))
             .flatten()
             .filter(|(at, holder)| Family::of(*at) == family && pods.matches(&holder.pod.labels))
             .map(|(address, _)| address.to_string());
@@ -401,7 +433,7 @@ impl Direction {
     fn rules(self, policy: &Policy) -> Option<&[Rule]> {
         match self {
             Self::Egress => policy.egress.as_deref(),
-            Self::Ingress => policy.ingress.as_deref(),
+            Self::Ingress | Self::Onward => policy.ingress.as_deref(),
         }
     }
 }
@@ -421,7 +453,7 @@ fn literal(ranges: Vec<Range>, text: impl Fn(u128) -> String) -> String {
 }
 
 /// What nft calls its header and its addresses, and how our names end.
-fn words(family: Family) -> (&'static str, &'static str, u8) {
+pub(super) fn words(family: Family) -> (&'static str, &'static str, u8) {
     match family {
         Family::V4 => ("ip", "ipv4_addr", 4),
         Family::V6 => ("ip6", "ipv6_addr", 6),

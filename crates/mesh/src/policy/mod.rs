@@ -5,6 +5,7 @@
 
 mod compile;
 mod kernel;
+mod links;
 mod pods;
 mod ranges;
 mod rules;

@@ -72,6 +72,12 @@ proptest! {
                 if from.is_ipv4() == to.is_ipv4() {
                     let passes = nodes.iter().all(|rules| packet.leaves(rules));
                     prop_assert_eq!(passes, reading::allows(&cluster, &packet), "{:?}", packet);
+                    // Or the sender's node would take the other pod's packets for replies.
+                    for (number, rules) in [1, 2].into_iter().zip(&nodes) {
+                        if site(number).is_local(from) {
+                            prop_assert_eq!(packet.leaves(rules), passes, "from its own node: {:?}", packet);
+                        }
+                    }
                 }
             }
         }

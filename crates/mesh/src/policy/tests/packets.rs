@@ -41,7 +41,7 @@ impl Packet {
             ["accept"] => return Some(true),
             ["drop"] => return Some(false),
             ["jump", chain] => return self.chain(table, chain),
-            ["ct" | "icmpv6" | "fib", ..] => return None,
+            ["ct" | "icmpv6" | "fib", ..] | ["meta", "mark", ..] => return None,
             ["meta", "l4proto", protocol, rest @ ..] => (*protocol == self.protocol, rest),
             [header, field, "vmap", map] => {
                 let key = format!("{} : ", self.field(header, field)?);

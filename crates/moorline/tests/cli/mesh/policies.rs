@@ -23,6 +23,10 @@ const SERVICES: &str = "nft 'table ip services {
         ip daddr 10.96.0.81 tcp dport 80 dnat to $DB:5432
         tcp dport 30080 dnat to $WEB:8080; }
     chain leaving { type nat hook postrouting priority 100; ip saddr $WEB ip daddr $WEB masquerade; }; }'";
+/// In a pod: makes it send from the port that it sends to, and counts what arrives there.
+const GOSSIP: &str = "nft 'table ip gossip {
+    chain leaving { type filter hook output priority -300; udp dport 7946 udp sport set 7946; }
+    chain arriving { type filter hook input priority 0; udp dport 7946 counter drop; }; }'";
 
 struct Pod<'a> {
     node: &'a Member,
@@ -186,6 +190,18 @@ fn policies_decide_connections_and_fail_closed() {
         !alpha.succeeds(&same_flow),
         "a connection ends with its permission"
     );
+    // Two closed pods on different nodes, each of which sends from the port that it sends to.
+    for pod in [&near, &far, &guest] {
+        pod.run(GOSSIP);
+    }
+    for (pod, to) in [(&near, &far), (&far, &near), (&near, &far), (&far, &guest)] {
+        pod.run(&format!("bash -c 'echo >/dev/udp/{}/7946'", to.v4));
+    }
+    let heard = |pod: &Pod<'_>| pod.run("nft list table ip gossip | grep -o 'packets [0-9]*'");
+    wait_for("the open pod's packet", || {
+        (heard(&guest) == "packets 1\n").then_some(())
+    });
+    assert_eq!([&near, &far].map(heard), ["packets 0\n"; 2]);
     await_all_pass(&cluster);
 
     // A new pod is closed until it is known, which needs no status.
