@@ -105,7 +105,8 @@ impl Admin {
     ) -> Result<(), String> {
         match way
             .ask((api, &self.tls), "/readyz", None, READINESS_LIMIT)
-            .await?
+            .await
+            .map_err(|error| error.to_string())?
         {
             (200, _) => Ok(()),
             (401 | 403, _) => {

@@ -67,24 +67,24 @@ impl Applied {
 
     /// The note that this host is to have. A folder of patches that has gone changes nothing.
     pub(crate) fn wanted(&self, spec: &Spec, folders: &Folders) -> Self {
-        let overrides = &spec.settings.kubeadm;
-        let patches = patches(overrides, self.is_founder)
-            .map(|folder| folders.get(&folder).unwrap_or(&self.patches).clone());
-        Self {
-            patches: patches.unwrap_or_default(),
-            ..Self::of(overrides, self.is_founder)
-        }
+        Self::with_patches(spec, self.is_founder, folders, &self.patches)
     }
 
     /// After `kubeadm init` or `kubeadm join`.
     pub(crate) fn at_start(spec: &Spec, folders: &Folders, is_founder: bool) -> Self {
-        let blank = Self {
-            is_founder,
-            ..Self::default()
-        };
         Self {
             upgraded_to: Some(spec.version()),
-            ..blank.wanted(spec, folders)
+            ..Self::with_patches(spec, is_founder, folders, &Patches::default())
+        }
+    }
+
+    fn with_patches(spec: &Spec, is_founder: bool, folders: &Folders, if_gone: &Patches) -> Self {
+        let overrides = &spec.settings.kubeadm;
+        let patches = patches(overrides, is_founder)
+            .map(|folder| folders.get(&folder).unwrap_or(if_gone).clone());
+        Self {
+            patches: patches.unwrap_or_default(),
+            ..Self::of(overrides, is_founder)
         }
     }
 

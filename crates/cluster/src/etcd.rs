@@ -8,9 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use moorline_object::Fields;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
-use crate::https::{Tls, Way};
+use crate::https::{Tls, Unanswered, Way};
 use crate::names::ETCD_CLIENT_PORT;
 use crate::remote::Session;
 use crate::world::EtcdMember;
@@ -24,8 +23,8 @@ const CANNOT_SERVE: [u64; 5] = [2, 4, 9, 14, 15];
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
-    #[error("{0}")]
-    Unasked(String),
+    #[error(transparent)]
+    Unanswered(#[from] Unanswered),
     #[error("{message}")]
     Refusal { code: u64, message: String },
     #[error("it answers HTTP {0}; is its gRPC gateway switched off?")]
@@ -83,12 +82,12 @@ impl<W: Way> Etcd<W> {
     pub(crate) async fn holds_cluster(&self) -> Result<bool, String> {
         let key = BASE64_STANDARD.encode("/registry/configmaps/kube-system/kubeadm-config");
         let range = json!({"key": key, "keys_only": true});
-        match timeout(LIMIT, self.call_within("kv/range", &range, LIMIT * 2)).await {
-            Ok(Ok(found)) => Ok(!found["kvs"].items().is_empty()),
-            Ok(Err(Error::Refusal { code, .. })) if CANNOT_SERVE.contains(&code) => Ok(false),
-            Ok(Err(error)) => Err(error.to_string()),
+        match self.ask("kv/range", &range).await {
+            Ok(found) => Ok(!found["kvs"].items().is_empty()),
+            Err(Error::Refusal { code, .. }) if CANNOT_SERVE.contains(&code) => Ok(false),
             // One that starts without a quorum takes connections, and answers none.
-            Err(_) => Ok(false),
+            Err(Error::Unanswered(Unanswered::Silence(..))) => Ok(false),
+            Err(error) => Err(error.to_string()),
         }
     }
 
@@ -116,20 +115,15 @@ impl<W: Way> Etcd<W> {
     }
 
     async fn call(&self, method: &str, body: &Value) -> Result<Value, String> {
-        let reply = self.call_within(method, body, LIMIT).await;
+        let reply = self.ask(method, body).await;
         reply.map_err(|error| error.to_string())
     }
 
-    async fn call_within(
-        &self,
-        method: &str,
-        body: &Value,
-        limit: Duration,
-    ) -> Result<Value, Error> {
+    async fn ask(&self, method: &str, body: &Value) -> Result<Value, Error> {
         let server = (SocketAddrV4::new(self.address, ETCD_CLIENT_PORT), &self.tls);
         let path = format!("/v3/{method}");
-        let asked = self.way.ask(server, &path, Some(body.to_string()), limit);
-        let (status, reply) = asked.await.map_err(Error::Unasked)?;
+        let asked = self.way.ask(server, &path, Some(body.to_string()), LIMIT);
+        let (status, reply) = asked.await?;
         let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
         match (status, reply["message"].as_str()) {
             (200, _) => Ok(reply),

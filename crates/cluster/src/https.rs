@@ -29,7 +29,15 @@ pub(crate) trait Way {
         path: &str,
         body: Option<String>,
         limit: Duration,
-    ) -> Result<(u16, Bytes), String>;
+    ) -> Result<(u16, Bytes), Unanswered>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unanswered {
+    #[error("{} gives no answer within {} s", .0, .1.as_secs())]
+    Silence(SocketAddrV4, Duration),
+    #[error("{0}")]
+    Failure(String),
 }
 
 /// Whom to trust, under which name, and who we are.

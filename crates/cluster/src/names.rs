@@ -69,3 +69,6 @@ pub(crate) const STUCK_AT_LEARNER: &str = "kubeadm join: its etcd waits to be pr
 
 /// A login's own files may print anything, so a line that is meant for us starts with this.
 pub(crate) const MARK: &str = "@moorline ";
+
+/// The endpoint of a cluster in which every host has a balancer of its own.
+pub(crate) const LOCAL_ENDPOINTS: [&str; 2] = ["127.0.0.1:6443", "localhost:6443"];

@@ -46,9 +46,19 @@ pub(crate) enum Request {
     Publish {
         configuration: Secret,
         addons: Vec<String>,
+        limit: Duration,
     },
-    Upgrade(Upgrade),
-    ChangeKubelet(KubeletChange),
+    Upgrade {
+        upgrade: Upgrade,
+        limit: Duration,
+    },
+    ChangeKubelet {
+        change: KubeletChange,
+        limit: Duration,
+    },
+    AwaitStaticPods {
+        limit: Duration,
+    },
     RenewCertificates {
         configuration: Secret,
         limit: Duration,
@@ -135,8 +145,6 @@ pub(crate) struct Upgrade {
     pub version: Version,
     /// Whether the cluster's own version is still to be raised.
     pub is_first: bool,
-    /// The host's own balancer, if that has another API server to lead its kubelet to.
-    pub balancer: Option<String>,
     pub patches: Option<String>,
     pub applied: Applied,
 }

@@ -161,7 +161,7 @@ impl Cluster {
     }
 
     pub(crate) fn uses_local_balancer(&self) -> bool {
-        ["127.0.0.1:6443", "localhost:6443"].contains(&self.endpoint.as_str())
+        crate::names::LOCAL_ENDPOINTS.contains(&self.endpoint.as_str())
     }
 }
 

@@ -12,6 +12,7 @@ use super::{Executor, drain, words};
 use crate::names::MAINTENANCE;
 use crate::observe::local_data::Absence;
 use crate::request::{KubeletChange, Request};
+use crate::spec::Role;
 use crate::version::Version;
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -40,7 +41,7 @@ impl Executor<'_> {
                 "{cause}\nIt stays cordoned, and no other host is changed; repair it or remove it, and apply again"
             )
         };
-        let mut last_word = None;
+        let (mut last_word, limit) = (None, self.wait_limit);
         if let Some(change) = change {
             self.patch_node(
                 host,
@@ -60,16 +61,29 @@ impl Executor<'_> {
             }
             last_word = Some(readiness(&self.node(host).await?)["lastHeartbeatTime"].clone());
             self.confirm_lock().await?;
-            self.request(host, &Request::ChangeKubelet(change.clone()))
-                .await
-                .map_err(way_on)?;
+            self.request(
+                host,
+                &Request::ChangeKubelet {
+                    change: change.clone(),
+                    limit,
+                },
+            )
+            .await
+            .map_err(way_on)?;
         }
         let started = Instant::now();
         while let Some(problem) = self.shortfall(host, change, last_word.as_ref()).await? {
-            if started.elapsed() > self.wait_limit {
+            if started.elapsed() > limit {
                 return Err(way_on(problem));
             }
             sleep(PAUSE).await;
+        }
+        // Only a kubelet that has reported is sure to have looked at them.
+        if self.listed(host)?.role == Role::ControlPlane {
+            let steady = self
+                .request(host, &Request::AwaitStaticPods { limit })
+                .await;
+            steady.map_err(way_on)?;
         }
         let mut patch = json!({"metadata": {"annotations": {MAINTENANCE: null}}});
         if cordon == OUR_CORDON {

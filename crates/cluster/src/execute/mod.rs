@@ -173,7 +173,10 @@ impl Executor<'_> {
                 self.store(record).await.map(drop)
             }
             Step::Upgrade { host, upgrade } => {
-                let upgraded = self.request(host, &Request::Upgrade(upgrade.clone())).await;
+                let (upgrade, limit) = (upgrade.clone(), self.wait_limit);
+                let upgraded = self
+                    .request(host, &Request::Upgrade { upgrade, limit })
+                    .await;
                 upgraded.map_err(|cause| {
                     format!(
                         "{cause}\nNo other host is changed; repair it or remove it, and apply again"

@@ -110,6 +110,7 @@ impl Executor<'_> {
             &Request::Publish {
                 configuration: self.documents(host, documents)?,
                 addons: addons.to_vec(),
+                limit: self.wait_limit,
             },
         )
         .await?;

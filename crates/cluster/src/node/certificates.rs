@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use moorline_api::{Acquisition, Client, Connection, Lock};
+use moorline_api::{Acquisition, Lock};
 
 use super::kubeadm::{CONFIGURATION, with_configuration};
 use super::local::{self, Here};
 use super::static_pods::{self, Before};
 use super::{Node, delete, link, read, run, timestamp, write};
-use crate::access::{Admin, first_document};
+use crate::access::first_document;
 use crate::certificates::{self, RENEWED, Term};
 use crate::kubeconfig;
 use crate::names::{self, KUBELET_CERTIFICATE, PKI};
@@ -90,9 +90,7 @@ pub(super) async fn renew_if_due<'a>(
     if !Path::new(&format!("{PKI}/ca.key")).exists() || !is_due()? {
         return Ok(());
     }
-    let connection =
-        Connection::from_file(Path::new(Admin::FILES[0])).map_err(|error| error.to_string())?;
-    let client = Client::new(connection, |_| {}, |_| {});
+    let client = local::client()?;
     let holder = format!(
         "the renewal on {} ({})",
         local::api()?.ip(),

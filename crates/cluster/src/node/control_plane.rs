@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::kubeadm::{CONFIGURATION, validate, with_configuration};
 use super::static_pods::{self, Before, manifest};
-use super::{Node, delete, images, kubelet, note, programs, read, rename, write};
+use super::{Node, delete, dns, images, note, programs, read, rename, write};
 use crate::names::{COMPONENTS, ENCRYPTION, PKI};
 use crate::request::{Kubeadm, Reconfiguration, Upgrade};
 use crate::secret::Secret;
@@ -85,7 +85,7 @@ impl Node<'_> {
         )
         .await?;
         match change.dns {
-            true => phase(&["addon", "coredns"]),
+            true => dns::change(limit, || phase(&["addon", "coredns"])).await,
             false => Ok(()),
         }
     }
@@ -123,22 +123,19 @@ impl Node<'_> {
     }
 
     /// kubeadm itself waits for each pod, and puts back one that does not come up.
-    pub(super) async fn upgrade(&self, upgrade: &Upgrade) -> Result<(), String> {
+    pub(super) async fn upgrade(&self, upgrade: &Upgrade, limit: Duration) -> Result<(), String> {
         ["kubeadm", "kubectl"]
             .into_iter()
             .try_for_each(|program| programs::switch_to(program, upgrade.version))?;
-        if let Some(balancer) = &upgrade.balancer {
-            kubelet::lead_through(balancer).await?;
-        }
         let version = upgrade.version.to_string();
         let mut arguments = match upgrade.is_first {
-            // The run has proved more than those checks, which a slow pod or a kubelet's restart fails.
+            // The run has proved more than that check, which a slow pod fails.
             true => vec![
                 "upgrade",
                 "apply",
                 &version,
                 "--yes",
-                "--ignore-preflight-errors=CreateJob,ControlPlaneNodesReady",
+                "--ignore-preflight-errors=CreateJob",
             ],
             false => vec!["upgrade", "node"],
         };
@@ -150,23 +147,31 @@ impl Node<'_> {
         );
         let _hastening = static_pods::hasten_api_server()?;
         self.kubeadm("upgrade", &arguments, &[])?;
+        dns::await_rollout(limit).await?;
         note(&upgrade.applied)
     }
 
-    pub(super) fn publish(&self, configuration: &Secret, addons: &[String]) -> Result<(), String> {
-        let phases = [["upload-config", "all"]]
-            .into_iter()
-            .chain(addons.iter().map(|addon| ["addon", addon]));
-        with_configuration(configuration, || {
-            validate(&[])?;
-            phases.into_iter().try_for_each(|[phase, part]| {
-                self.kubeadm(
-                    "settings",
-                    &["init", "phase", phase, part, "--config", CONFIGURATION],
-                    &[],
-                )
-            })
-        })
+    pub(super) async fn publish(
+        &self,
+        configuration: &Secret,
+        addons: &[String],
+        limit: Duration,
+    ) -> Result<(), String> {
+        let phase = |phase, part| {
+            let arguments = ["init", "phase", phase, part, "--config", CONFIGURATION];
+            with_configuration(configuration, || self.kubeadm("settings", &arguments, &[]))
+        };
+        let is_due = |addon| addons.iter().any(|due| due == addon);
+        with_configuration(configuration, || validate(&[]))?;
+        // First, so that settings which it does not survive are not stored.
+        if is_due("coredns") {
+            dns::change(limit, || phase("addon", "coredns")).await?;
+        }
+        phase("upload-config", "all")?;
+        match is_due("kube-proxy") {
+            true => phase("addon", "kube-proxy"),
+            false => Ok(()),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use super::{Node, delete, leftovers, note, read, run, services, timestamp, write};
+use super::{Node, delete, kubelet, leftovers, note, read, run, services, timestamp, write};
 use crate::applied::Applied;
 use crate::facts::Attempt;
 use crate::kubeadm::DISCOVERY_FILE;
@@ -43,7 +43,8 @@ impl Node<'_> {
                 &["init", "--skip-token-print", "--config", CONFIGURATION],
                 &kubeadm.secrets,
             )?;
-            delete(names::ATTEMPT)
+            delete(names::ATTEMPT)?;
+            kubelet::lead_through_balancer()
         })
     }
 
@@ -62,7 +63,8 @@ impl Node<'_> {
                 &["join", "--config", CONFIGURATION],
                 &kubeadm.secrets,
             )?;
-            delete(names::ATTEMPT)
+            delete(names::ATTEMPT)?;
+            kubelet::lead_through_balancer()
         })
     }
 

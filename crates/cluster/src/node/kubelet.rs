@@ -5,9 +5,10 @@ use std::time::Duration;
 use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
-use super::{Node, note, programs, read, run, write};
-use crate::access::first_document;
+use super::{Node, note, programs, read, run, static_pods, write};
+use crate::access::{Admin, first_document};
 use crate::applied::Applied;
+use crate::names::LOCAL_ENDPOINTS;
 use crate::request::KubeletChange;
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -19,10 +20,21 @@ const STEADY: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(250);
 
 impl Node<'_> {
-    pub(super) async fn change_kubelet(&self, change: &KubeletChange) -> Result<(), String> {
-        let text = |path| {
-            Ok::<_, String>(String::from_utf8_lossy(&read(path)?.unwrap_or_default()).into_owned())
-        };
+    pub(super) async fn change_kubelet(
+        &self,
+        change: &KubeletChange,
+        limit: Duration,
+    ) -> Result<(), String> {
+        if change.is_worker {
+            return self.replace_kubelet(change).await;
+        }
+        // One of a new minor version restarts the static pods.
+        let _hastening = static_pods::hasten_api_server()?;
+        self.replace_kubelet(change).await?;
+        static_pods::await_steady(limit).await
+    }
+
+    async fn replace_kubelet(&self, change: &KubeletChange) -> Result<(), String> {
         let old = [(SETTINGS, text(SETTINGS)?), (FLAGS, text(FLAGS)?)];
         if let Some((dropped, _)) = &change.flags {
             // Until the end it has neither the old settings nor the new.
@@ -52,6 +64,9 @@ impl Node<'_> {
         change
             .version
             .map_or(Ok(()), |version| programs::switch_to("kubelet", version))?;
+        if !change.is_worker {
+            point_at_balancer()?;
+        }
         match restart().await {
             Ok(()) => note(&change.applied).and_then(|()| programs::tidy()),
             Err(cause) if change.version.is_some() => Err(cause),
@@ -67,19 +82,36 @@ impl Node<'_> {
     }
 }
 
+/// For a control plane that has just been made, and so has no pods that a restart would make unready.
+pub(super) fn lead_through_balancer() -> Result<(), String> {
+    match point_at_balancer()? {
+        true => run("systemctl", &["restart", "kubelet.service"]).map(drop),
+        false => Ok(()),
+    }
+}
+
 /// kubeadm ties a control plane's kubelet to its own API server. After each restart of that, the
 /// kubelet backs off for a minute or more, in which it follows no pod and kubeadm waits for it.
-pub(super) async fn lead_through(balancer: &str) -> Result<(), String> {
-    let text = String::from_utf8_lossy(&read(KUBECONFIG)?.unwrap_or_default()).into_owned();
-    let kubeconfig = first_document(&text);
-    let present = kubeconfig["clusters"][0]["cluster"]["server"].text();
+///
+/// Says whether the file has changed.
+fn point_at_balancer() -> Result<bool, String> {
+    let server = |kubeconfig: &str| {
+        first_document(kubeconfig)["clusters"][0]["cluster"]["server"]
+            .text()
+            .to_owned()
+    };
+    let (kubeconfig, endpoint) = (text(KUBECONFIG)?, server(&text(Admin::FILES[0])?));
+    let is_local = LOCAL_ENDPOINTS.contains(&endpoint.trim_start_matches("https://"));
     // Without the slash, kubeadm would tie it again.
-    let wanted = format!("https://{balancer}/");
-    if present.is_empty() || present == wanted {
-        return Ok(());
+    let (present, wanted) = (server(&kubeconfig), format!("{endpoint}/"));
+    if !is_local || present.is_empty() || present == wanted {
+        return Ok(false);
     }
-    write(KUBECONFIG, &text.replace(present, &wanted), 0o600)?;
-    restart().await
+    write(KUBECONFIG, &kubeconfig.replace(&present, &wanted), 0o600).map(|()| true)
+}
+
+fn text(path: &str) -> Result<String, String> {
+    Ok(String::from_utf8_lossy(&read(path)?.unwrap_or_default()).into_owned())
 }
 
 async fn restart() -> Result<(), String> {

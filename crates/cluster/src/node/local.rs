@@ -1,9 +1,11 @@
 //! A control plane's own credentials, and its way to the servers.
 
 use std::net::SocketAddrV4;
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
+use moorline_api::{Client, Connection};
 use moorline_object::Fields;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -11,7 +13,7 @@ use tokio::time::timeout;
 use super::read;
 use super::static_pods::manifest;
 use crate::access::{Admin, first_document};
-use crate::https::{Https, Tls, Way};
+use crate::https::{Https, Tls, Unanswered, Way};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
@@ -41,12 +43,20 @@ impl Way for Here {
         path: &str,
         body: Option<String>,
         limit: Duration,
-    ) -> Result<(u16, Bytes), String> {
+    ) -> Result<(u16, Bytes), Unanswered> {
         let exchange = async { Self::open(server).await?.ask(path, body).await };
         timeout(limit, exchange)
             .await
-            .map_err(|_| format!("{} gives no answer", server.0))?
+            .map_err(|_| Unanswered::Silence(server.0, limit))?
+            .map_err(Unanswered::Failure)
     }
+}
+
+/// The administrator's, through the cluster's endpoint.
+pub(super) fn client() -> Result<Client, String> {
+    let connection =
+        Connection::from_file(Path::new(Admin::FILES[0])).map_err(|error| error.to_string())?;
+    Ok(Client::new(connection, |_| {}, |_| {}))
 }
 
 pub(super) fn admin() -> Result<Admin, String> {

@@ -4,6 +4,7 @@
 
 mod certificates;
 mod control_plane;
+mod dns;
 mod images;
 mod kubeadm;
 mod kubelet;
@@ -68,9 +69,11 @@ pub async fn serve(input: &str, daemon: &Daemon, say: &dyn Fn(&str)) -> Result<(
         Request::Publish {
             configuration,
             addons,
-        } => node()?.publish(&configuration, &addons),
-        Request::Upgrade(upgrade) => node()?.upgrade(&upgrade).await,
-        Request::ChangeKubelet(change) => node()?.change_kubelet(&change).await,
+            limit,
+        } => node()?.publish(&configuration, &addons, limit).await,
+        Request::Upgrade { upgrade, limit } => node()?.upgrade(&upgrade, limit).await,
+        Request::ChangeKubelet { change, limit } => node()?.change_kubelet(&change, limit).await,
+        Request::AwaitStaticPods { limit } => static_pods::await_steady(limit).await,
         Request::RenewCertificates {
             configuration,
             limit,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::kubeadm::{CONFIGURATION, ready_host, with_configuration};
 use super::static_pods::{self, Before, manifest};
-use super::{Node, delete, images, note, rename, run, timestamp, write};
+use super::{Node, delete, images, kubelet, note, rename, run, timestamp, write};
 use crate::names::{ENCRYPTION, PKI, RESTORE, SNAPSHOT};
 use crate::request::Restore;
 use crate::secret::Secret;
@@ -115,7 +115,8 @@ impl Node<'_> {
                     };
                     with_configuration(&kubeadm.configuration, init)?;
                     note(applied)?;
-                    return delete(&own("new"));
+                    delete(&own("new"))?;
+                    return kubelet::lead_through_balancer();
                 }
                 for pod in static_pods::ALL
                     .into_iter()

@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep};
 
@@ -118,6 +119,20 @@ impl Before {
             sleep(PAUSE).await;
         }
     }
+}
+
+/// Until all four work, and none has been replaced for a while.
+pub(super) async fn await_steady(limit: Duration) -> Result<(), String> {
+    let started = Instant::now();
+    while started.elapsed() < limit {
+        let (processes, pods) = (ALL.map(process), ALL.map(Before::any));
+        try_join_all(pods.iter().map(|pod| pod.await_successor(limit))).await?;
+        // One that has been told to stop keeps its process for a while.
+        if check("kube-apiserver", started).await.is_ok() && ALL.map(process) == processes {
+            return Ok(());
+        }
+    }
+    Err("its static pods keep restarting; see `journalctl -u kubelet` there".to_owned())
 }
 
 /// While the result is kept, ends an API server that holds up its kubelet.

@@ -169,8 +169,6 @@ impl Situation<'_> {
                 upgrade: Upgrade {
                     version,
                     is_first,
-                    balancer: (self.cluster.uses_local_balancer() && self.cluster.etcd.len() > 1)
-                        .then(|| self.cluster.endpoint.clone()),
                     patches: applied::patches(
                         &self.spec.settings.kubeadm,
                         member.applied.is_founder,

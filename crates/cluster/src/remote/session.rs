@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Join};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use crate::https::{Https, Tls, Way};
+use crate::https::{Https, Tls, Unanswered, Way};
 use crate::names::{MARK, PROGRAM};
 use crate::request::Request;
 use crate::spec::{Login, syntax};
@@ -259,18 +259,19 @@ impl Way for Arc<Session> {
         path: &str,
         body: Option<String>,
         limit: Duration,
-    ) -> Result<(u16, Bytes), String> {
-        let (_child, stream) = self.connect(to)?;
+    ) -> Result<(u16, Bytes), Unanswered> {
+        let (_child, stream) = self.connect(to).map_err(Unanswered::Failure)?;
         let exchange = async { tls.open(stream).await?.ask(path, body).await };
-        match timeout(limit, exchange).await {
-            Ok(Err(cause)) if cause.contains("handshake eof") || cause.contains("Broken pipe") => {
-                Err(format!(
-                    "nothing listens on {to}, or sshd forbids TCP forwarding"
-                ))
-            }
-            Ok(reply) => reply.map_err(|cause| format!("{to}: {cause}")),
-            Err(_) => Err(format!("{to} gives no answer within {} s", limit.as_secs())),
-        }
+        let reply = timeout(limit, exchange).await;
+        let reply = reply.map_err(|_| Unanswered::Silence(to, limit))?;
+        reply.map_err(|cause| {
+            Unanswered::Failure(
+                match cause.contains("handshake eof") || cause.contains("Broken pipe") {
+                    true => format!("nothing listens on {to}, or sshd forbids TCP forwarding"),
+                    false => format!("{to}: {cause}"),
+                },
+            )
+        })
     }
 }
 

@@ -57,6 +57,15 @@ fn settings_roll_out_or_go_back_and_certificates_are_renewed_or_rescued() {
         "-n kube-system get deployment coredns -o yaml | grep 'patched: second'",
     );
 
+    let stuck = json!({"spec": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}});
+    cp2.write("/etc/patches/corednsdeployment.json", stuck.to_string());
+    let failed = lab.cluster("apply --timeout 60s").run_to_the_end();
+    failed
+        .exits(1)
+        .says(&["CoreDNS has its old Deployment again"]);
+    assert!(!kubectl(cp1, "-n kube-system get deployment coredns -o yaml").contains("no-such"));
+    patch(cp2, "corednsdeployment", "second");
+
     let manifests = || {
         hosts
             .each_ref()

@@ -52,6 +52,9 @@ fn bare_hosts_become_a_cluster_that_is_upgraded_without_a_lost_request() {
     lab.apply().says(&["is ready"]);
     w1.run("grep '^# /swap.img' /etc/fstab; systemctl is-enabled containerd kubelet");
     assert_eq!(versions(cp1), [OLDER_VERSION]);
+    let through_balancer = "grep 'server: https://127.0.0.1:6443/' /etc/kubernetes/kubelet.conf";
+    cp1.run(through_balancer);
+    cp2.run(through_balancer);
 
     super::policies::assert_policies_are_enforced(cp1, [cp2, w1]);
 
@@ -120,7 +123,7 @@ fn bare_hosts_become_a_cluster_that_is_upgraded_without_a_lost_request() {
 
     for control_plane in [cp1, cp2, cp3] {
         assert_eq!(versions(control_plane), [KUBERNETES_VERSION]);
-        control_plane.run("grep 'server: https://127.0.0.1:6443/' /etc/kubernetes/kubelet.conf");
+        control_plane.run(through_balancer);
     }
     assert_eq!(
         kubectl(
