@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::applied::Applied;
 use crate::certificates::Term;
+use crate::manifest::Manifest;
 use crate::patches::Folders;
 use crate::record::Record;
 use crate::spec::{Host, Settings, Spec};
@@ -69,8 +70,9 @@ pub(crate) struct Facts {
     pub api: Option<SocketAddrV4>,
     /// Of its static pods, by their names.
     pub images: BTreeMap<String, String>,
-    /// The names of the flags in its API server's manifest.
-    pub api_flags: BTreeSet<String>,
+    pub manifests: BTreeMap<String, Manifest>,
+    /// The names of the flags that its patches mention.
+    pub patched_flags: BTreeSet<String>,
     pub applied: Option<Applied>,
     pub patches: Folders,
     /// Whether a change of its settings was cut short, as by a power cut.
@@ -157,6 +159,11 @@ impl Facts {
         self.applied
             .as_ref()
             .map_or_else(is_first, |noted| noted.is_founder)
+    }
+
+    /// Whether it is a control plane that can sign certificates.
+    pub(crate) fn can_sign(&self) -> bool {
+        self.has_authority_key && self.api.is_some()
     }
 
     pub(crate) fn version_of(&self, pod: &str) -> Option<Version> {

@@ -23,6 +23,7 @@ mod hashing;
 mod https;
 mod kubeadm;
 mod kubeconfig;
+mod manifest;
 mod names;
 mod objects;
 mod observe;

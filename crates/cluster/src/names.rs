@@ -72,3 +72,5 @@ pub(crate) const MARK: &str = "@moorline ";
 
 /// The endpoint of a cluster in which every host has a balancer of its own.
 pub(crate) const LOCAL_ENDPOINTS: [&str; 2] = ["127.0.0.1:6443", "localhost:6443"];
+/// The pods of which only one works at a time. Its Lease has the same name.
+pub(crate) const ELECTED: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];

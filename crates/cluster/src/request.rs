@@ -23,6 +23,8 @@ pub(crate) enum Request {
     Prepare {
         preparation: Preparation,
         configuration: Secret,
+        /// The same, with the etcd of [`Preparation::interim_etcd`].
+        interim: Option<Secret>,
     },
     Init {
         kubeadm: Kubeadm,
@@ -116,6 +118,8 @@ pub(crate) struct Preparation {
     pub loads_images: bool,
     /// Whether it pulls those of a control plane that it still lacks.
     pub pulls_images: bool,
+    /// The version through which its etcd must go on the way.
+    pub interim_etcd: Option<Version>,
     pub packages: Vec<String>,
     /// For a containerd that is to be installed: whether its cgroup driver is systemd.
     pub new_containerd: Option<bool>,
@@ -145,6 +149,7 @@ pub(crate) struct Upgrade {
     pub version: Version,
     /// Whether the cluster's own version is still to be raised.
     pub is_first: bool,
+    pub cri_socket: String,
     pub patches: Option<String>,
     pub applied: Applied,
 }
@@ -169,6 +174,8 @@ pub(crate) enum Restore {
         cri_socket: String,
         /// For `etcdutl snapshot restore`.
         membership: Vec<String>,
+        /// Where etcd's count of changes goes on.
+        revision: u64,
     },
     /// Stops the control plane, and sets etcd's data aside.
     Fence { etcd_folder: String },

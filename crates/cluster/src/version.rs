@@ -13,6 +13,11 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    /// That of Kubernetes' image of this etcd.
+    pub(crate) fn etcd_tag(self) -> String {
+        format!("{}.{}.{}-0", self.major, self.minor, self.patch)
+    }
+
     pub(crate) const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self {
             major,

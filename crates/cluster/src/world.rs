@@ -39,6 +39,8 @@ pub(crate) struct Cluster {
     /// Why `etcd` is unknown, if it is.
     pub etcd_error: Option<String>,
     pub ready_api_servers: BTreeSet<SocketAddrV4>,
+    /// Those of the controller manager and the scheduler whose Lease has long been left to lapse.
+    pub leaderless: Vec<&'static str>,
     pub has_resources: bool,
     pub has_policy_rights: bool,
     pub has_probe_pods: bool,

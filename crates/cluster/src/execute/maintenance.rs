@@ -1,5 +1,6 @@
 //! Takes a node out of service for a change of its kubelet, and back once it has been proved.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -9,10 +10,12 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, drain, words};
-use crate::names::MAINTENANCE;
+use crate::names::{DNS_PODS, MAINTENANCE};
+use crate::observe::addons;
 use crate::observe::local_data::Absence;
 use crate::request::{KubeletChange, Request};
 use crate::spec::Role;
+use crate::status::network_problem;
 use crate::version::Version;
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -21,11 +24,12 @@ const OUR_CORDON: &str = "cordoned";
 const ANOTHERS_CORDON: &str = "was-cordoned";
 
 impl Executor<'_> {
+    /// It is drained only with `agreed`, the pods whose data may be lost.
     pub(super) async fn roll(
         &self,
         host: &str,
         change: Option<&KubeletChange>,
-        agreed: &BTreeSet<String>,
+        agreed: Option<&BTreeSet<String>>,
     ) -> Result<(), String> {
         let node = self.node(host).await?;
         let unmarked = if node["spec"]["unschedulable"] == true {
@@ -36,9 +40,14 @@ impl Executor<'_> {
         let cordon = node["metadata"]["annotations"][MAINTENANCE]
             .as_str()
             .unwrap_or(unmarked);
+        let is_cordoned = Cell::new(agreed.is_some());
         let way_on = |cause| {
+            let stays = match is_cordoned.get() {
+                true => "It stays cordoned, and no",
+                false => "No",
+            };
             format!(
-                "{cause}\nIt stays cordoned, and no other host is changed; repair it or remove it, and apply again"
+                "{cause}\n{stays} other host is changed; repair it or remove it, and apply again"
             )
         };
         let (mut last_word, limit) = (None, self.wait_limit);
@@ -48,14 +57,15 @@ impl Executor<'_> {
                 &json!({"metadata": {"annotations": {MAINTENANCE: cordon}}}),
             )
             .await?;
-            if !drain::drain(
-                self.client()?,
-                host,
-                (Absence::Short, agreed),
-                self.drain_limit,
-                &self.progress(host),
-            )
-            .await?
+            if let Some(agreed) = agreed
+                && !drain::drain(
+                    self.client()?,
+                    host,
+                    (Absence::Short, agreed),
+                    self.drain_limit,
+                    &self.progress(host),
+                )
+                .await?
             {
                 return Ok(());
             }
@@ -72,11 +82,24 @@ impl Executor<'_> {
             .map_err(way_on)?;
         }
         let started = Instant::now();
-        while let Some(problem) = self.shortfall(host, change, last_word.as_ref()).await? {
-            if started.elapsed() > limit {
-                return Err(way_on(problem));
+        loop {
+            let mut problem = self
+                .kubelet_problem(host, change, last_word.as_ref())
+                .await?;
+            if problem.is_none() {
+                // The proof needs the DNS, whose pods may have no other node to go to.
+                if is_cordoned.get() && cordon == OUR_CORDON && self.is_dns_unplaced().await? {
+                    self.patch_node(host, &json!({"spec": {"unschedulable": null}}))
+                        .await?;
+                    is_cordoned.set(false);
+                }
+                problem = network_problem(self.spec, self.fleet, self.world, host).await;
             }
-            sleep(PAUSE).await;
+            match problem {
+                None => break,
+                Some(problem) if started.elapsed() > limit => return Err(way_on(problem)),
+                Some(_) => sleep(PAUSE).await,
+            }
         }
         // Only a kubelet that has reported is sure to have looked at them.
         if self.listed(host)?.role == Role::ControlPlane {
@@ -93,7 +116,7 @@ impl Executor<'_> {
     }
 
     /// A Node stays Ready for most of a minute without its kubelet, so the new one must have spoken.
-    async fn shortfall(
+    async fn kubelet_problem(
         &self,
         host: &str,
         change: Option<&KubeletChange>,
@@ -114,8 +137,14 @@ impl Executor<'_> {
             _ if ready["status"] != "True" => {
                 Some(format!("it is not Ready: {}", ready["message"].text()))
             }
-            _ => crate::status::network_problem(self.spec, self.fleet, self.world, host).await,
+            _ => None,
         })
+    }
+
+    async fn is_dns_unplaced(&self) -> Result<bool, String> {
+        let mut pods = addons::pods(self.client()?).await.map_err(words)?;
+        pods.retain(|pod| pod.app == DNS_PODS);
+        Ok(!pods.is_empty() && pods.iter().all(|pod| pod.node.is_empty()))
     }
 
     async fn node(&self, name: &str) -> Result<Value, String> {

@@ -186,8 +186,12 @@ impl Executor<'_> {
             Step::Roll {
                 host,
                 change,
+                drains,
                 local_data,
-            } => self.roll(host, change.as_ref(), local_data).await,
+            } => {
+                self.roll(host, change.as_ref(), drains.then_some(local_data))
+                    .await
+            }
             Step::ApplyResources { for_policies } => self
                 .resources
                 .apply(self.client()?, *for_policies)

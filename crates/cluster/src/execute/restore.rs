@@ -20,6 +20,8 @@ use crate::spec::Host;
 use crate::{Event, Failure, kubeadm};
 
 const LIMIT: Duration = Duration::from_secs(60);
+/// More than any etcd writes.
+const REVISIONS_PER_MILLISECOND: u64 = 100;
 
 impl Executor<'_> {
     /// No control plane is stopped before all have their new data.
@@ -42,6 +44,8 @@ impl Executor<'_> {
             .join(",");
         // A member of the old cluster that comes back is then a stranger.
         let token = hex::encode(crate::secret::random::<8>().map_err(fail)?);
+        // By the clock, so that it is also ahead of what any earlier restore has led to.
+        let revision = self.world.now.as_millisecond().unsigned_abs() * REVISIONS_PER_MILLISECOND;
         let sending = tokio::sync::Mutex::new(&backup.snapshot);
         self.on_control_planes("unpack the snapshot", async |host| {
             let file = sending.lock().await;
@@ -63,6 +67,7 @@ impl Executor<'_> {
                     std::slice::from_ref(&backup.contents.cluster.configuration),
                 )?,
                 cri_socket: host.cri_socket.clone(),
+                revision,
                 membership: vec![
                     format!("--name={}", host.name),
                     format!("--initial-cluster={peers}"),

@@ -41,12 +41,24 @@ impl Executor<'_> {
         }
         let mut configuration = self.cluster_configuration();
         configuration["kubernetesVersion"] = json!(preparation.version);
-        let configuration = self.documents(host, &[configuration])?;
+        let interim = preparation.interim_etcd.map(|version| {
+            let mut interim = configuration.clone();
+            kubeadm::merge(
+                &mut interim,
+                &json!({"etcd": {"local": {"imageTag": version.etcd_tag()}}}),
+            );
+            self.documents(host, &[interim])
+        });
+        let (configuration, interim) = (
+            self.documents(host, &[configuration])?,
+            interim.transpose()?,
+        );
         self.request(
             host,
             &Request::Prepare {
                 preparation: preparation.clone(),
                 configuration,
+                interim,
             },
         )
         .await

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::kubeadm::{CONFIGURATION, validate, with_configuration};
 use super::static_pods::{self, Before, manifest};
-use super::{Node, delete, dns, images, note, programs, read, rename, write};
+use super::{Node, delete, dns, images, leaders, note, programs, read, rename, text, write};
 use crate::names::{COMPONENTS, ENCRYPTION, PKI};
 use crate::request::{Kubeadm, Reconfiguration, Upgrade};
 use crate::secret::Secret;
@@ -84,6 +84,9 @@ impl Node<'_> {
             rewrite,
         )
         .await?;
+        if change.components {
+            leaders::await_all().await?;
+        }
         match change.dns {
             true => dns::change(limit, || phase(&["addon", "coredns"])).await,
             false => Ok(()),
@@ -127,6 +130,7 @@ impl Node<'_> {
         ["kubeadm", "kubectl"]
             .into_iter()
             .try_for_each(|program| programs::switch_to(program, upgrade.version))?;
+        images::load_archive(upgrade.version, &upgrade.cri_socket)?;
         let version = upgrade.version.to_string();
         let mut arguments = match upgrade.is_first {
             // The run has proved more than that check, which a slow pod fails.
@@ -204,14 +208,14 @@ fn get_new_images(configuration: &Secret, cri_socket: &str) -> Result<(), String
     let listed = images::list(configuration)?;
     let mut new = Vec::new();
     for pod in static_pods::ALL {
-        let text = String::from_utf8_lossy(&read(&manifest(pod))?.unwrap_or_default()).into_owned();
+        let text = text(&manifest(pod))?;
         new.extend(
             listed
                 .lines()
                 .filter(|image| image.contains(&format!("/{pod}:")) && !text.contains(image)),
         );
     }
-    images::ensure(&new, configuration, cri_socket)
+    images::ensure("kubeadm", &new, configuration, cri_socket)
 }
 
 fn files() -> impl Iterator<Item = String> {

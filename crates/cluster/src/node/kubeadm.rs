@@ -105,6 +105,8 @@ impl Node<'_> {
             &[
                 "reset",
                 "--force",
+                // `kubeadm upgrade` leaves copies of etcd there.
+                "--cleanup-tmp-dir",
                 "--skip-phases=remove-etcd-member",
                 no_cluster,
                 &socket,
@@ -113,6 +115,16 @@ impl Node<'_> {
         )?;
         if let Some(folder) = &reset.etcd_folder {
             delete(&format!("{folder}/member"))?;
+            if reset.is_removal {
+                run(
+                    "sh",
+                    &[
+                        "-c",
+                        r#"rm -rf -- "$0"-before-[0-9]*Z"#,
+                        folder.trim_end_matches('/'),
+                    ],
+                )?;
+            }
         }
         leftovers::remove()?;
         delete(names::APPLIED)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
-use super::{Node, note, programs, read, run, static_pods, write};
+use super::{Node, images, note, programs, run, static_pods, text, write};
 use crate::access::{Admin, first_document};
 use crate::applied::Applied;
 use crate::names::LOCAL_ENDPOINTS;
@@ -68,7 +68,11 @@ impl Node<'_> {
             point_at_balancer()?;
         }
         match restart().await {
-            Ok(()) => note(&change.applied).and_then(|()| programs::tidy()),
+            Ok(()) => {
+                note(&change.applied)?;
+                change.version.map_or(Ok(()), images::delete_archive)?;
+                programs::tidy()
+            }
             Err(cause) if change.version.is_some() => Err(cause),
             Err(cause) => {
                 old.iter()
@@ -108,10 +112,6 @@ fn point_at_balancer() -> Result<bool, String> {
         return Ok(false);
     }
     write(KUBECONFIG, &kubeconfig.replace(&present, &wanted), 0o600).map(|()| true)
-}
-
-fn text(path: &str) -> Result<String, String> {
-    Ok(String::from_utf8_lossy(&read(path)?.unwrap_or_default()).into_owned())
 }
 
 async fn restart() -> Result<(), String> {

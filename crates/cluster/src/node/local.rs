@@ -10,8 +10,8 @@ use moorline_object::Fields;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::read;
 use super::static_pods::manifest;
+use super::{read, text};
 use crate::access::{Admin, first_document};
 use crate::https::{Https, Tls, Unanswered, Way};
 
@@ -68,7 +68,7 @@ pub(super) fn admin() -> Result<Admin, String> {
 /// What its API server advertises. Its etcd has the same address.
 pub(super) fn api() -> Result<SocketAddrV4, String> {
     let path = manifest("kube-apiserver");
-    let pod = first_document(&String::from_utf8_lossy(&read(&path)?.unwrap_or_default()));
+    let pod = first_document(&text(&path)?);
     let endpoint = pod["metadata"]["annotations"][ENDPOINT].text().parse();
     endpoint.map_err(|_| format!("{path} does not say where the API server listens"))
 }

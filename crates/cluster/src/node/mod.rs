@@ -8,6 +8,7 @@ mod dns;
 mod images;
 mod kubeadm;
 mod kubelet;
+mod leaders;
 mod leftovers;
 mod local;
 mod pods;
@@ -59,7 +60,8 @@ pub async fn serve(input: &str, daemon: &Daemon, say: &dyn Fn(&str)) -> Result<(
         Request::Prepare {
             preparation,
             configuration,
-        } => node()?.prepare(&preparation, &configuration),
+            interim,
+        } => node()?.prepare(&preparation, &configuration, interim.as_ref()),
         Request::Reconfigure {
             change,
             kubeadm,
@@ -178,6 +180,11 @@ fn timestamp() -> String {
 /// `None` only if there is no such file.
 fn read(path: &str) -> Result<Option<Vec<u8>>, String> {
     unless_absent(fs::read(path)).map_err(|error| format!("{path} cannot be read: {error}"))
+}
+
+/// Empty if there is no such file.
+fn text(path: &str) -> Result<String, String> {
+    Ok(String::from_utf8_lossy(&read(path)?.unwrap_or_default()).into_owned())
 }
 
 /// Deletes a file or a folder, if it is there.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{Node, delete, images, link, programs, read, run, write};
-use crate::names::{self, IMAGES, KUBERNETES};
+use crate::names;
 use crate::request::Preparation;
 use crate::secret::Secret;
 
@@ -33,6 +33,7 @@ impl Node<'_> {
         &self,
         preparation: &Preparation,
         configuration: &Secret,
+        interim: Option<&Secret>,
     ) -> Result<(), String> {
         let version = preparation.version;
         for program in &preparation.programs {
@@ -46,13 +47,15 @@ impl Node<'_> {
             programs::drop_in()?;
         }
         let kubeadm = programs::brought("kubeadm", version).unwrap_or("kubeadm".to_owned());
-        let images = |verb| images::kubeadm(&kubeadm, verb, configuration);
         if preparation.ends_swap {
             end_swap()?;
         }
         // Before the package, which starts it.
         if let Some(has_systemd_cgroups) = preparation.new_containerd {
-            configure_containerd(has_systemd_cgroups, &images("list")?)?;
+            configure_containerd(
+                has_systemd_cgroups,
+                &images::kubeadm(&kubeadm, "list", configuration)?,
+            )?;
         }
         self.install(&preparation.packages)?;
         preparation
@@ -75,15 +78,21 @@ impl Node<'_> {
         if preparation.adds_kubelet_unit {
             programs::add_kubelet_unit()?;
         }
-        let archive = format!("{KUBERNETES}/{version}/{IMAGES}");
-        if Path::new(&archive).exists() {
-            let loaded = images::ctr(&preparation.cri_socket, &["images", "import", &archive]);
-            delete(&archive)?;
-            loaded.map_err(|cause| {
-                format!("{IMAGES} cannot be loaded, which takes containerd: {cause}")
-            })?;
-        } else if preparation.pulls_images {
-            images("pull")?;
+        let socket = &preparation.cri_socket;
+        let is_loaded = images::load_archive(version, socket)?;
+        if !preparation.is_member {
+            images::delete_archive(version)?;
+        }
+        // Now, since a host that counts as prepared is not sent a corrected archive.
+        let configurations = [configuration].into_iter().chain(interim);
+        for configuration in configurations.filter(|_| is_loaded || preparation.pulls_images) {
+            let listed = images::kubeadm(&kubeadm, "list", configuration)?;
+            images::ensure(
+                &kubeadm,
+                &Vec::from_iter(listed.lines()),
+                configuration,
+                socket,
+            )?;
         }
         match preparation.is_member || preparation.loads_images {
             true => write(names::FETCHED, &version.to_string(), 0o644),

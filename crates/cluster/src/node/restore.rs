@@ -10,8 +10,8 @@ use crate::names::{ENCRYPTION, PKI, RESTORE, SNAPSHOT};
 use crate::request::Restore;
 use crate::secret::Secret;
 
-/// With these, no client takes what it has cached for newer than the snapshot.
-const REVISION: [&str; 2] = ["--bump-revision=1000000000", "--mark-compacted"];
+/// For a snapshot whose revision is ahead of the clock.
+const USUAL_BUMP: u64 = 1_000_000_000;
 
 impl Node<'_> {
     pub(super) async fn restore(&self, step: &Restore) -> Result<(), String> {
@@ -22,19 +22,34 @@ impl Node<'_> {
                 configuration,
                 cri_socket,
                 membership,
+                revision,
             } => {
                 ["draft", "etcd"]
                     .into_iter()
                     .try_for_each(|name| delete(&own(name)))?;
                 let (snapshot, folder) = (own(SNAPSHOT), format!("--data-dir={}", own("draft")));
-                let words = ["snapshot", "restore", &snapshot, &folder]
-                    .into_iter()
-                    .chain(REVISION);
-                unpack(
-                    &Vec::from_iter(words.chain(membership.iter().map(String::as_str))),
-                    configuration,
-                    cri_socket,
-                )?;
+                let tool = |words: &[&str]| etcdutl(words, configuration, cri_socket);
+                let status = tool(&["snapshot", "status", &snapshot, "--write-out=json"])?;
+                let saved = status.lines().find_map(|line| {
+                    serde_json::from_str::<serde_json::Value>(line).ok()?["revision"].as_u64()
+                });
+                let saved = saved.ok_or("the snapshot does not say which revision it has")?;
+                let bump = revision.checked_sub(saved).filter(|bump| *bump > 0);
+                // So that no client takes what it has cached for newer than the snapshot.
+                let bump = format!("--bump-revision={}", bump.unwrap_or(USUAL_BUMP));
+                let words = [
+                    "snapshot",
+                    "restore",
+                    &snapshot,
+                    &folder,
+                    &bump,
+                    "--mark-compacted",
+                ];
+                tool(&Vec::from_iter(
+                    words
+                        .into_iter()
+                        .chain(membership.iter().map(String::as_str)),
+                ))?;
                 rename(&own("draft"), &own("etcd"))
             }
             Restore::Fence { etcd_folder } => {
@@ -135,13 +150,13 @@ impl Node<'_> {
 }
 
 /// Not every image of etcd has etcdutl, and its etcdctl can restore only up to 3.5.
-fn unpack(arguments: &[&str], configuration: &Secret, cri_socket: &str) -> Result<(), String> {
+fn etcdutl(arguments: &[&str], configuration: &Secret, cri_socket: &str) -> Result<String, String> {
     let running = fs::read_to_string(manifest("etcd"))
         .or_else(|_| fs::read_to_string(format!("{RESTORE}/etcd.yaml")));
     let named = [running.unwrap_or_default(), images::list(configuration)?].join("\n");
     let image = crate::kubeadm::image_of("etcd", &named)?;
     let in_image = |program: &str| {
-        images::ensure(&[image], configuration, cri_socket)?;
+        images::ensure("kubeadm", &[image], configuration, cri_socket)?;
         let mount = format!("--mount=type=bind,src={RESTORE},dst={RESTORE},options=rbind:rw");
         let name = format!("moorline-{program}-{}", timestamp());
         images::ctr(
@@ -153,7 +168,7 @@ fn unpack(arguments: &[&str], configuration: &Secret, cri_socket: &str) -> Resul
     for program in [Some("etcdutl"), Some("etcdctl"), None] {
         delete(&format!("{RESTORE}/draft"))?;
         match program.map_or_else(|| run("etcdutl", arguments), in_image) {
-            Ok(_) => return Ok(()),
+            Ok(output) => return Ok(output),
             Err(cause) => causes.push(cause),
         }
     }

@@ -96,21 +96,7 @@ impl Before {
             };
             starts.extend(logs(self.pod).difference(&self.logs).cloned());
             if (starts.len() >= MOST_STARTS && current.is_none()) || started.elapsed() > limit {
-                let written = |log: &&PathBuf| {
-                    log.metadata()
-                        .ok()
-                        .filter(|it| it.len() > 0)?
-                        .modified()
-                        .ok()
-                };
-                let newest = starts
-                    .iter()
-                    .filter(|log| written(log).is_some())
-                    .max_by_key(written);
-                let evidence = newest
-                    .map_or("\nsee `journalctl -u kubelet` there".to_owned(), |log| {
-                        last_lines(log)
-                    });
+                let evidence = newest_lines(&starts);
                 return Err(format!(
                     "{} did not come back: {problem}{evidence}",
                     self.pod
@@ -224,6 +210,36 @@ fn logs(pod: &str) -> BTreeSet<PathBuf> {
     files
         .filter(|file| file.extension().is_some_and(|end| end == "log"))
         .collect()
+}
+
+/// Of its last start that has ended.
+pub(super) fn last_failure(pod: &str) -> String {
+    let mut logs = logs(pod);
+    if process(pod).is_some()
+        && let Some(running) = newest(&logs).cloned()
+    {
+        logs.remove(&running);
+    }
+    newest_lines(&logs)
+}
+
+fn newest(logs: &BTreeSet<PathBuf>) -> Option<&PathBuf> {
+    let written = |log: &&PathBuf| {
+        log.metadata()
+            .ok()
+            .filter(|it| it.len() > 0)?
+            .modified()
+            .ok()
+    };
+    logs.iter()
+        .filter(|log| written(log).is_some())
+        .max_by_key(written)
+}
+
+fn newest_lines(logs: &BTreeSet<PathBuf>) -> String {
+    newest(logs).map_or("\nsee `journalctl -u kubelet` there".to_owned(), |log| {
+        last_lines(log)
+    })
 }
 
 fn last_lines(log: &Path) -> String {

@@ -12,7 +12,7 @@ use crate::objects;
 use crate::version::Version;
 use crate::world::Addon;
 
-pub(super) async fn pods(client: &Client) -> Result<Vec<Addon>, Error> {
+pub(crate) async fn pods(client: &Client) -> Result<Vec<Addon>, Error> {
     let scope = Scope {
         labels: format!("k8s-app in ({DNS_PODS},kube-proxy,{PROBE_PODS})"),
         fields: "status.phase!=Failed,status.phase!=Succeeded".to_owned(),

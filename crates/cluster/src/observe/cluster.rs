@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
 use std::sync::PoisonError;
 
-use futures::future::join_all;
-use jiff::Timestamp;
+use futures::future::{join_all, try_join_all};
+use jiff::{SignedDuration, Timestamp};
 use moorline_api::{Client, Error, Resource, Shape};
 use moorline_object::Fields;
 use serde_json::Value;
@@ -22,6 +22,8 @@ use crate::version::Version;
 use crate::world::{Cluster, Node};
 
 const DEFAULT_LEASE_SECONDS: i64 = 40;
+/// How long a Lease may have lapsed before that is more than a change of its holder.
+const ELECTION: SignedDuration = SignedDuration::from_secs(30);
 
 impl Fleet<'_> {
     pub(super) async fn read_cluster(
@@ -130,13 +132,14 @@ async fn read_objects(
             addons::has_probe_pods(client),
             addons::host_units(client),
         )?;
-    let (kubeadm, record, nodes, leases, tokens, presence) = tokio::try_join!(
+    let (kubeadm, record, nodes, leases, tokens, presence, leaderless) = tokio::try_join!(
         client.get(maps.at(NAMESPACE, "kubeadm-config"), Shape::Lean),
         client.get(maps.at(NAMESPACE, names::RECORD), Shape::Lean),
         list(client, &nodes, "", ""),
         list(client, &leases, "kube-node-lease", ""),
         tokens::list(client),
         resources.presence(client),
+        leaderless(client),
     )?;
     let configuration =
         kubeadm.map(|map| first_document(map["data"]["ClusterConfiguration"].text()));
@@ -163,11 +166,27 @@ async fn read_objects(
         host_units,
         has_resources: presence.are_current,
         has_policy_rights: presence.has_policy_rights,
+        leaderless,
         has_tokens: !tokens.is_empty(),
         is_in_use,
         ..Cluster::default()
     };
     Ok((cluster, record))
+}
+
+async fn leaderless(client: &Client) -> Result<Vec<&'static str>, Error> {
+    let look = async |pod| {
+        let leases = Resource::builtin("Lease");
+        let lease = client.get(leases.at(NAMESPACE, pod), Shape::Full).await?;
+        let excused = client
+            .server_time()
+            .checked_sub(ELECTION)
+            .unwrap_or_default();
+        let has_lapsed = lease.is_some_and(|lease| seconds_left(&lease, excused) == 0);
+        Ok::<_, Error>(has_lapsed.then_some(pod))
+    };
+    let found = try_join_all(names::ELECTED.map(look)).await?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 fn endpoint(configuration: Option<&Value>, admins_server: &str) -> String {

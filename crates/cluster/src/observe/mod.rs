@@ -1,6 +1,6 @@
 //! Looks at the hosts and the cluster, and changes nothing.
 
-mod addons;
+pub(crate) mod addons;
 mod cluster;
 mod dropped_apis;
 pub(crate) mod local_data;

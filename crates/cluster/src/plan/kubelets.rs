@@ -22,7 +22,8 @@ impl Situation<'_> {
                     .map(|node| (member.host, node, change)),
             );
         }
-        let drained = due.iter().filter(|(.., change)| change.is_some());
+        let drains = self.cluster.nodes.len() > 1;
+        let drained = due.iter().filter(|(.., change)| drains && change.is_some());
         refuse_if_any(drained.flat_map(|(host, node, _)| node.bare_pods.iter().map(|pod| {
             Failure::on(&host.name, format!("it must be drained, and nothing would replace the pod {pod}, which has no controller; delete it yourself"))
         })).collect())?;
@@ -55,9 +56,11 @@ impl Situation<'_> {
             host: host.name.clone(),
             local_data: change
                 .iter()
+                .filter(|_| drains)
                 .flat_map(|_| node.local_data.clone())
                 .collect(),
             change,
+            drains,
         });
         Ok(steps.collect())
     }

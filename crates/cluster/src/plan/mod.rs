@@ -6,6 +6,7 @@
 mod arrival;
 mod checks;
 mod departure;
+mod edits;
 mod effects;
 mod fitness;
 mod forecast;

@@ -142,6 +142,7 @@ fn nothing(spec: &Spec, host: &Host) -> Preparation {
         is_member: false,
         loads_images: false,
         pulls_images: false,
+        interim_etcd: None,
         packages: Vec::new(),
         new_containerd: None,
         starts_containerd: false,

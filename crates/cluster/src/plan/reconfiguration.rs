@@ -6,33 +6,13 @@ use serde_json::{Value, json};
 
 use super::turns::Seen;
 use super::{Change, Purpose, Round, Situation, Step, record_step};
-use crate::applied::{self, Applied};
+use crate::applied::Applied;
+use crate::kubeadm;
 use crate::kubeadm::Encryption;
 use crate::patches::Patches;
 use crate::request::Reconfiguration;
 use crate::settings::{self, CLUSTER, KUBELET, PROXY};
-use crate::version::{self, Version};
-use crate::{Failure, kubeadm};
-
-/// How the flags start that kubeadm gives every API server.
-const KUBEADMS_FLAGS: [&str; 16] = [
-    "advertise-address",
-    "allow-privileged",
-    "authorization-mode",
-    "client-ca-file",
-    "enable-admission-plugins",
-    "enable-bootstrap-token-auth",
-    "etcd-",
-    "kubelet-client-",
-    "kubelet-preferred-",
-    "proxy-client-",
-    "requestheader-",
-    "secure-port",
-    "service-account-",
-    "service-cluster-ip-range",
-    "tls-cert-file",
-    "tls-private-key-file",
-];
+use crate::version;
 
 impl Situation<'_> {
     pub(super) fn objections_to_settings(&self) -> Vec<String> {
@@ -203,11 +183,7 @@ impl Situation<'_> {
     ) -> Step {
         let mut configuration = self.wanted_configuration();
         let etcd = match purpose {
-            Purpose::Etcd(Version {
-                major,
-                minor,
-                patch,
-            }) => Some(format!("{major}.{minor}.{patch}-0")),
+            Purpose::Etcd(version) => Some(version.etcd_tag()),
             _ if self.pinned_etcd().is_some() => None,
             _ => member
                 .facts
@@ -234,26 +210,6 @@ impl Situation<'_> {
         }
     }
 
-    /// kubeadm writes a manifest from its settings alone. Without such a flag, Secrets may be unreadable.
-    pub(super) fn edits_by_hand(&self, member: &Seen<'_>) -> Option<Failure> {
-        let first = Applied::of(&self.record.first_settings, member.applied.is_founder);
-        let is_untouched =
-            member.applied.components == first.components && member.applied.encryption.is_none();
-        let is_known = |flag: &&String| {
-            let configurations = [&self.cluster.configuration, &self.wanted_configuration()];
-            KUBEADMS_FLAGS.iter().any(|start| flag.starts_with(start))
-                || configurations
-                    .iter()
-                    .any(|it| kubeadm::argument(it, "apiServer", flag).is_some())
-        };
-        let unknown = Vec::from_iter(member.facts.api_flags.iter().filter(|flag| !is_known(flag)));
-        let has_patches = applied::patches(&self.spec.settings.kubeadm, first.is_founder).is_some();
-        (is_untouched && !has_patches && !unknown.is_empty()).then(|| Failure::on(&member.host.name, format!(
-            "its API server would lose {}, which only its manifest has; put that in apiServer.extraArgs in kubeadm, with any volume that it needs",
-            super::step::listed(unknown)
-        )))
-    }
-
     pub(super) fn pinned_etcd(&self) -> Option<String> {
         let configuration = self.wanted_configuration();
         configuration["etcd"]["local"]["imageTag"]
@@ -261,7 +217,7 @@ impl Situation<'_> {
             .map(str::to_owned)
     }
 
-    fn wanted_configuration(&self) -> Value {
+    pub(super) fn wanted_configuration(&self) -> Value {
         self.changed(CLUSTER, &self.cluster.configuration)
     }
 

@@ -11,23 +11,9 @@ use crate::world::{Build, World};
 
 pub(super) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
     let members = members(spec, world);
-    let restoring = members
-        .iter()
-        .filter(|(_, facts)| facts.restoring.is_some());
-    refuse_if_any(
-        restoring
-            .map(|(host, _)| {
-                Failure::on(
-                    host,
-                    "a restore was cut short; run `moorline cluster restore` again",
-                )
-            })
-            .collect(),
-    )?;
-
     let signer = members
         .iter()
-        .find(|(_, facts)| facts.api.is_some())
+        .find(|(_, facts)| facts.can_sign())
         .map(|(name, _)| *name);
     let each = |step: &dyn Fn(String, &Facts) -> Option<Step>| {
         Vec::from_iter(
@@ -47,7 +33,8 @@ pub(super) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
         }),
         // All at once, since none comes back without a quorum.
         each(&|host, facts| {
-            has_expired(facts, Term::is_renewable).then_some(Step::RenewCertificates { host })
+            (facts.can_sign() && has_expired(facts, Term::is_renewable))
+                .then_some(Step::RenewCertificates { host })
         }),
         each(&|host, facts| {
             facts
@@ -55,6 +42,16 @@ pub(super) fn next(spec: &Spec, build: &Build, world: &World) -> Round {
                 .then_some(Step::PutBack { host })
         }),
     ];
+    // A restore cannot be finished with expired certificates.
+    let restoring = members
+        .iter()
+        .filter(|(_, facts)| facts.restoring.is_some() && rounds[..2].iter().all(Vec::is_empty));
+    let advice = "a restore was cut short; run `moorline cluster restore` again";
+    refuse_if_any(
+        restoring
+            .map(|(host, _)| Failure::on(host, advice))
+            .collect(),
+    )?;
     let Some(round) = rounds.into_iter().find(|round| !round.is_empty()) else {
         return Ok(Vec::new());
     };
@@ -92,7 +89,7 @@ impl Situation<'_> {
                     .certificates
                     .iter()
                     .any(|term| term.is_due(facts.time));
-            (is_due && facts.has_authority_key).then(|| Step::RenewCertificates {
+            (is_due && facts.can_sign()).then(|| Step::RenewCertificates {
                 host: member.host.name.clone(),
             })
         });
@@ -100,7 +97,7 @@ impl Situation<'_> {
     }
 }
 
-fn has_expired(facts: &Facts, is_meant: impl Fn(&Term) -> bool) -> bool {
+pub(super) fn has_expired(facts: &Facts, is_meant: impl Fn(&Term) -> bool) -> bool {
     facts
         .certificates
         .iter()

@@ -6,11 +6,13 @@ use std::net::SocketAddrV4;
 use moorline_object::Fields;
 use serde_json::Value;
 
-use super::{Round, Step, arrival, checks, fitness, members, preparation};
+use super::{Round, Step, arrival, checks, edits, fitness, members, preparation, rescue};
 use crate::Failure;
 use crate::backup::Contents;
+use crate::certificates::Term;
 use crate::event::refuse_if_any;
 use crate::facts::{Facts, Traces};
+use crate::names::KUBELET_CERTIFICATE;
 use crate::record::{Phase, Record};
 use crate::setup::Blueprint;
 use crate::spec::{Host, Role, Spec};
@@ -276,11 +278,9 @@ impl Restoration<'_> {
                 crate::names::RESTORE
             ));
         }
-        if facts
-            .certificates
-            .iter()
-            .any(|term| term.is_renewable() && term.end <= facts.time)
-        {
+        problems.extend(edits::moved_etcd(&self.backup.cluster, facts));
+        let is_needed = |term: &Term| term.is_renewable() || term.file == KUBELET_CERTIFICATE;
+        if facts.can_sign() && rescue::has_expired(facts, is_needed) {
             problems.push("its certificates have expired, which may be all that is wrong; run `moorline cluster apply` first".to_owned());
         }
         problems

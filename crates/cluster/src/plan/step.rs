@@ -107,6 +107,8 @@ pub(crate) enum Step {
     Roll {
         host: String,
         change: Option<KubeletChange>,
+        /// Not for a cluster's only node, whose pods have nowhere to go.
+        drains: bool,
         local_data: BTreeSet<String>,
     },
     Undo {

@@ -53,7 +53,7 @@ impl Situation<'_> {
         if !matches!(step, Step::RenewCertificates { .. }) {
             refuse_if_any(
                 self.control_planes()
-                    .filter_map(|member| self.edits_by_hand(&member))
+                    .flat_map(|member| self.edits_by_hand(&member))
                     .collect(),
             )?;
         }

@@ -5,7 +5,7 @@ use super::{Change, Purpose, Round, Situation, Step, fitness, preparation, recor
 use crate::Failure;
 use crate::applied::{self, Applied};
 use crate::names::COMPONENTS;
-use crate::request::{Reconfiguration, Upgrade};
+use crate::request::{Preparation, Reconfiguration, Upgrade};
 use crate::version::Version;
 
 const LARGEST_KUBELET_LAG: i64 = 3;
@@ -97,7 +97,10 @@ impl Situation<'_> {
         });
         let steps = Vec::from_iter(needy.map(|member| Step::Prepare {
             host: member.host.name.clone(),
-            preparation: preparation::of_member(self.spec, member.host, member.facts),
+            preparation: Preparation {
+                interim_etcd: self.interim_etcd(&member, Some(wanted)),
+                ..preparation::of_member(self.spec, member.host, member.facts)
+            },
         }));
         if is_begun || !steps.is_empty() {
             return Ok(steps);
@@ -107,22 +110,22 @@ impl Situation<'_> {
         Ok(vec![record_step(record, Change::Upgrade(wanted))])
     }
 
-    pub(super) fn etcd_stepping_stone(&self) -> Round {
-        let pinned = self.pinned_etcd();
-        let is_leaving = match pinned.as_deref().map(Version::parse) {
+    /// The version that its etcd needs first, if a pin or an upgrade takes it to 3.6.
+    fn interim_etcd(&self, member: &Seen<'_>, upgrade: Option<Version>) -> Option<Version> {
+        let is_leaving = match self.pinned_etcd().as_deref().map(Version::parse) {
             Some(pinned) => {
                 pinned.is_some_and(|pinned| pinned.minors_ahead_of(ETCD_BEFORE_3_6) > 0)
             }
-            None => self
-                .record
-                .upgrade
-                .is_some_and(|version| version.minor >= FIRST_WITH_ETCD_3_6),
+            None => upgrade.is_some_and(|version| version.minor >= FIRST_WITH_ETCD_3_6),
         };
+        (is_leaving && member.facts.version_of("etcd")? < ETCD_BEFORE_3_6)
+            .then_some(ETCD_BEFORE_3_6)
+    }
+
+    pub(super) fn etcd_stepping_stone(&self) -> Round {
+        let pinned = self.pinned_etcd();
         self.in_turn(|member, is_first| {
-            member
-                .facts
-                .version_of("etcd")
-                .filter(|own| is_leaving && *own < ETCD_BEFORE_3_6)?;
+            let version = self.interim_etcd(member, self.record.upgrade)?;
             // With a pin, it is then still short of the file's settings.
             let etcd = if pinned.is_some() {
                 String::new()
@@ -142,7 +145,7 @@ impl Situation<'_> {
             };
             Some(self.reconfiguration(
                 member,
-                Purpose::Etcd(ETCD_BEFORE_3_6),
+                Purpose::Etcd(version),
                 change,
                 is_first && self.record.upgrade.is_none(),
             ))
@@ -169,6 +172,7 @@ impl Situation<'_> {
                 upgrade: Upgrade {
                     version,
                     is_first,
+                    cri_socket: member.host.cri_socket.clone(),
                     patches: applied::patches(
                         &self.spec.settings.kubeadm,
                         member.applied.is_founder,

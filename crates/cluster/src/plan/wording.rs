@@ -72,17 +72,17 @@ impl fmt::Display for Step {
             Self::Roll { change: None, .. } => f.write_str("prove it, and uncordon it"),
             Self::Roll {
                 change: Some(change),
+                drains,
                 local_data,
                 ..
             } => {
-                match change.version {
-                    Some(version) => write!(
-                        f,
-                        "drain, upgrade its kubelet to {version}, prove and uncordon"
-                    )?,
-                    None => {
-                        f.write_str("drain, give its kubelet the new settings, prove and uncordon")?
-                    }
+                let what = match change.version {
+                    Some(version) => format!("upgrade its kubelet to {version}"),
+                    None => "give its kubelet the new settings".to_owned(),
+                };
+                match drains {
+                    true => write!(f, "drain, {what}, prove and uncordon")?,
+                    false => write!(f, "{what}, and prove it")?,
                 }
                 match local_data.is_empty() {
                     true => Ok(()),

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::{Session, Target};
 use crate::facts::{Facts, TokenClaims, Traces};
+use crate::manifest::Manifest;
 use crate::names::{self, MARK};
 use crate::patches::Patches;
 use crate::spec::Settings;
@@ -90,7 +91,16 @@ fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
             "system" => facts.system = value.to_owned(),
             "authority-key" => facts.has_authority_key = true,
             "encryption-key" => facts.has_encryption_key = true,
-            "api-flag" => drop(facts.api_flags.insert(value.to_owned())),
+            "patched-flag" => drop(
+                facts
+                    .patched_flags
+                    .insert(value.trim_start_matches('-').to_owned()),
+            ),
+            _ if let Some(pod) = key.strip_prefix("manifest-") => {
+                facts
+                    .manifests
+                    .insert(pod.to_owned(), Manifest::parse(&file()));
+            }
             "apt" => facts.has_apt = true,
             "cgroup-v1" => facts.has_cgroup_v1 = true,
             "forwards" => facts.forwards = true,

@@ -91,6 +91,7 @@ say_patches() {
         [ -d "$folder" ] || continue
         say patches "$folder"
         (cd "$folder" && sha256sum -- *) | say_each patch
+        grep -ohE -e '--[a-z][a-z0-9-]*' "$folder"/etcd* "$folder"/kube-* | say_each patched-flag
     done
 }
 
@@ -145,10 +146,12 @@ survey() {
     done | say_each certificate
     sed -n 's/.*kube-apiserver.advertise-address.endpoint: *//p' $kube/manifests/kube-apiserver.yaml |
         say_each api
-    sed -nE "s/^ *- [\"']?--([a-z0-9-]+).*/\1/p" $kube/manifests/kube-apiserver.yaml | say_each api-flag
     for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do
         sed -nE "s/^[ -]*image: *[\"']?([^\"' ]*\/$pod:[^\"' ]*).*/$pod \1/p" $kube/manifests/$pod.yaml
     done | say_each image
+    for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+        say_file manifest-$pod $kube/manifests/$pod.yaml
+    done
 
     state=/var/lib/moorline
     if [ -x /usr/local/bin/moorline ]; then

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::condition::Condition;
 use self::condition::{Remedy, etcd, readiness, stray_problem, units};
 use crate::Failure;
-
+use crate::manifest::Manifest;
 use crate::objects;
 use crate::observe::{Fleet, HOSTS_AT_ONCE};
 use crate::spec::{Role, Spec};
@@ -25,6 +25,8 @@ pub struct Status {
     /// Why the cluster could not be asked.
     problem: Option<String>,
     pub hosts: Vec<HostStatus>,
+    /// Which of the control plane's elected programs nobody runs.
+    vacancies: Vec<String>,
     /// What is wrong with etcd members that belong to no host.
     strays: Vec<String>,
     /// What is wrong with the cluster, and fails no apply.
@@ -120,6 +122,7 @@ impl Status {
                 .as_ref()
                 .err()
                 .map(|cause| format!("the cluster cannot be asked: {cause}")),
+            vacancies: vacancies(world),
             strays: cluster
                 .iter()
                 .flat_map(|cluster| cluster.stray_etcd_members())
@@ -145,6 +148,7 @@ impl Status {
         });
         self.problem
             .iter()
+            .chain(&self.vacancies)
             .chain(&self.strays)
             .chain(&self.flaws)
             .map(Failure::new)
@@ -164,7 +168,7 @@ impl Status {
     /// What keeps an apply from success: what may yet come right, and what will not.
     pub(crate) fn shortfalls(&self) -> (Vec<Failure>, Vec<Failure>) {
         let (mut awaited, mut lasting) = (
-            Vec::from_iter(self.problem.iter().map(Failure::new)),
+            Vec::from_iter(self.problem.iter().chain(&self.vacancies).map(Failure::new)),
             Vec::from_iter(self.strays.iter().map(Failure::new)),
         );
         for host in &self.hosts {
@@ -219,6 +223,21 @@ pub(crate) async fn network_problem(
     condition
         .problem
         .filter(|_| condition.remedy != Remedy::Ignore)
+}
+
+fn vacancies(world: &World) -> Vec<String> {
+    let is_elected = |pod: &&&str| {
+        let mut manifests = world
+            .hosts
+            .values()
+            .flatten()
+            .filter_map(|facts| facts.manifests.get(**pod));
+        manifests.all(Manifest::takes_the_usual_lease)
+    };
+    let lapsed = world.cluster.iter().flat_map(|cluster| &cluster.leaderless);
+    let words =
+        |pod| format!("no {pod} is at work; see `kubectl -n kube-system logs -l component={pod}`");
+    lapsed.filter(is_elected).map(words).collect()
 }
 
 fn flaws(spec: &Spec, cluster: &Cluster) -> Vec<String> {

@@ -63,6 +63,16 @@ fn a_living_cluster_another_clusters_backup_and_an_unfenced_control_plane_are_re
     assert!(refusal(&site, &backup, &[]).contains("come back with v1.35.0"));
     api_server(&mut site, "kube-apiserver:v1.34.3");
 
+    let facts = site.facts("cp2");
+    facts.has_authority_key = true;
+    facts.certificates.push(crate::certificates::Term {
+        file: crate::names::KUBELET_CERTIFICATE.to_owned(),
+        start: facts.time,
+        end: facts.time,
+    });
+    assert!(refusal(&site, &backup, &[]).contains("its certificates have expired"));
+    site.facts("cp2").certificates.clear();
+
     site.off.insert("cp3");
     assert!(refusal(&site, &backup, &[]).contains("{name: cp3, dead: true}"));
     site.spec = file(&[Listed, Listed, Omitted, Omitted, Omitted, Listed]).unwrap();

@@ -9,6 +9,7 @@ use super::site::Wish::{Listed, Omitted};
 use super::site::{HOSTS, Site, Wish, file};
 use super::{Happening, assert_is_as_listed, assert_refused, founded, live, run};
 use crate::certificates::Term;
+use crate::manifest::Manifest;
 use crate::names::KUBELET_CERTIFICATE;
 use crate::patches::Patches;
 use crate::plan::{Purpose, Step};
@@ -79,6 +80,7 @@ fn etcd_reaches_3_5_32_everywhere_before_kubeadm_takes_it_to_3_6() {
     let steps = site.plan().unwrap();
     let of_hosts = steps.iter().filter_map(|step| {
         let what = match step {
+            Step::Prepare { preparation, .. } => preparation.interim_etcd.map(|_| "fetch")?,
             Step::Reconfigure {
                 purpose: Purpose::Etcd(_),
                 documents,
@@ -92,7 +94,7 @@ fn etcd_reaches_3_5_32_everywhere_before_kubeadm_takes_it_to_3_6() {
     });
     assert_eq!(
         Vec::from_iter(of_hosts).join(", "),
-        "cp1 3.5.32-0, cp2 3.5.32-0, cp3 3.5.32-0, cp1 upgrade, cp2 upgrade, cp3 upgrade, \
+        "cp1 fetch, cp2 fetch, cp3 fetch, cp1 3.5.32-0, cp2 3.5.32-0, cp3 3.5.32-0, cp1 upgrade, cp2 upgrade, cp3 upgrade, \
          cp1 kubelet, cp2 kubelet, cp3 kubelet, w1 kubelet, w2 kubelet"
     );
     assert_eq!(
@@ -198,20 +200,102 @@ fn certificates_that_are_due_are_renewed_in_turn_and_expired_ones_at_once() {
 }
 
 #[test]
-fn a_flag_that_was_put_in_a_manifest_by_hand_is_not_dropped() {
+fn what_was_put_in_a_manifest_by_hand_is_not_dropped() {
+    let flag = |name: &str, value: &str| json!({"extraArgs": [{"name": name, "value": value}]});
+    for (pod, name, value, settings) in [
+        (
+            "kube-apiserver",
+            "oidc-client-id",
+            "lab",
+            json!({"apiServer": flag("oidc-client-id", "lab")}),
+        ),
+        (
+            "kube-apiserver",
+            "authorization-mode",
+            "Webhook",
+            json!({"apiServer": flag("authorization-mode", "Webhook")}),
+        ),
+        (
+            "kube-scheduler",
+            "bind-address",
+            "0.0.0.0",
+            json!({"scheduler": flag("bind-address", "0.0.0.0")}),
+        ),
+        (
+            "etcd",
+            "quota-backend-bytes",
+            "9",
+            json!({"etcd": {"local": flag("quota-backend-bytes", "9")}}),
+        ),
+    ] {
+        let mut site = old_site();
+        // Earlier changes do not end the watch.
+        site.spec.settings.encrypt_secrets = Some(true);
+        set(
+            &mut site,
+            "ClusterConfiguration",
+            json!({"controllerManager": flag("v", "2")}),
+        );
+        site.finish().unwrap();
+        let flags = vec![(name.to_owned(), value.to_owned())];
+        site.facts("cp3").manifests.insert(
+            pod.to_owned(),
+            Manifest {
+                flags,
+                data_folder: None,
+            },
+        );
+        assert_eq!(site.plan(), Ok(Vec::new()));
+        site.spec.settings.kubernetes_version = NEW;
+        assert_refused(&site, Some("cp3"), &format!("{pod} would lose {name}, as"));
+        set(&mut site, "ClusterConfiguration", settings);
+        site.finish().unwrap();
+    }
+
     let mut site = old_site();
-    site.facts("cp3")
-        .api_flags
-        .extend(["secure-port", "oidc-client-id"].map(str::to_owned));
-    assert_eq!(site.plan(), Ok(Vec::new()));
-    site.spec.settings.kubernetes_version = NEW;
-    assert_refused(&site, Some("cp3"), "would lose oidc-client-id, which");
-    set(
-        &mut site,
-        "ClusterConfiguration",
-        json!({"apiServer": {"extraArgs": [{"name": "oidc-client-id", "value": "lab"}]}}),
+    let data_folder = Some("/srv/restored".to_owned());
+    site.facts("cp2").manifests.insert(
+        "etcd".to_owned(),
+        Manifest {
+            flags: Vec::new(),
+            data_folder,
+        },
     );
-    site.finish().unwrap();
+    site.spec.settings.kubernetes_version = NEW;
+    assert_refused(&site, Some("cp2"), "keeps its data in /srv/restored");
+}
+
+#[test]
+fn a_lone_node_is_not_drained() {
+    let mut site = founded([Listed, Omitted, Omitted, Omitted, Omitted, Omitted, Omitted]);
+    let node = site
+        .truth
+        .cluster
+        .as_mut()
+        .unwrap()
+        .nodes
+        .get_mut("cp1")
+        .unwrap();
+    node.bare_pods.insert("shop/debug".to_owned());
+    node.local_data.insert("shop/cache".to_owned());
+    set(&mut site, "KubeletConfiguration", json!({"maxPods": 57}));
+    let last = site.finish().unwrap().pop().unwrap();
+    assert_eq!(
+        last.to_string(),
+        "give its kubelet the new settings, and prove it"
+    );
+}
+
+#[test]
+fn a_workers_stray_copy_of_admin_conf_holds_nothing_up() {
+    let mut site = founded(THREE_AND_TWO);
+    let facts = site.facts("w1");
+    facts.certificates.push(Term {
+        file: "/etc/kubernetes/admin.conf".to_owned(),
+        start: facts.time,
+        end: facts.time,
+    });
+    assert_eq!(site.plan(), Ok(Vec::new()));
 }
 
 #[test]
@@ -236,7 +320,7 @@ fn a_wrong_clock_renews_nothing() {
         start: facts.time,
         end: facts.time,
     });
-    facts.clock_offset_seconds = 400 * 86_400;
+    (facts.clock_offset_seconds, facts.has_authority_key) = (400 * 86_400, true);
     assert_refused(&site, Some("cp1"), "its clock differs");
 }
 

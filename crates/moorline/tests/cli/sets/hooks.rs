@@ -139,6 +139,23 @@ fn a_failed_delete_hook_deletes_nothing_and_an_object_that_becomes_a_hook_is_not
 }
 
 #[test]
+fn a_rollback_restores_an_object_that_a_failed_deploy_had_written_as_a_hook() {
+    let project = Project::new("hook-rollback");
+    let app = config_map("app", "1");
+    project
+        .deploy("", &(app.clone() + &config_map("seed", "1")))
+        .exits(0);
+    let data = || project.live("v1", "configmaps/seed")["data"].clone();
+    let old = data();
+    let set = app.clone()
+        + &ours(&config_map("seed", "2"), "pre-upgrade")
+        + &ours(&job("migrate", &["exit=1"]), "pre-upgrade");
+    let failed = project.deploy("--rollback-on-failure", &set);
+    assert_eq!(data(), old, "{}", failed.exits(1).stderr);
+    project.ask("status", "").exits(0);
+}
+
+#[test]
 fn status_fails_until_a_revisions_hooks_have_passed() {
     for (phase, event) in [("Sync", "sync"), ("PostSync", "post-install")] {
         let project = Project::new("hook-status");

@@ -85,6 +85,7 @@ fn a_cluster_comes_back_from_its_backup_without_etcd_and_without_its_control_pla
     assert_is_restored(&lab, cp2, &["cp1", "cp2", "cp3"]);
     cp1.run("test -e /var/lib/etcd-before-*/member/snap/db");
 
+    let seen = revision(cp1);
     [cp2, cp3].into_iter().for_each(Host::power_off);
     let dead = |names: &[&str]| {
         names
@@ -101,6 +102,10 @@ fn a_cluster_comes_back_from_its_backup_without_etcd_and_without_its_control_pla
     let restored = lab.cluster("restore --from plain --yes").run_to_the_end();
     eprintln!("{}", restored.exits(0).stderr);
     assert_is_restored(&lab, cp1, &["cp1"]);
+    assert!(
+        revision(cp1) > seen + 1_000_000,
+        "watchers would miss changes"
+    );
 
     cp1.power_off();
     let [again, new] = ["cp1", "cp4"].map(|name| lan.node(name));
@@ -113,6 +118,16 @@ fn a_cluster_comes_back_from_its_backup_without_etcd_and_without_its_control_pla
         kubectl(&new, "get nodes -o name"),
         "node/cp1\nnode/cp4\nnode/w1\n"
     );
+}
+
+fn revision(control_plane: &Host) -> u64 {
+    let list = kubectl(control_plane, "get --raw /api/v1/namespaces?limit=1");
+    let list: serde_json::Value = serde_json::from_str(&list).unwrap();
+    list["metadata"]["resourceVersion"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 fn assert_is_restored(lab: &Lab<'_>, control_plane: &Host, members: &[&str]) {

@@ -2,6 +2,7 @@
 
 mod disasters;
 mod last_release;
+mod lone;
 mod policies;
 mod settings;
 mod upgrade;

@@ -173,7 +173,7 @@ fn assert_none_is_lost(host: &Host, client: &str) {
     );
 }
 
-fn deploy_shop(lab: &Lab<'_>) {
+pub(super) fn deploy_shop(lab: &Lab<'_>) {
     let labels = json!({"app": "shop"});
     let object = |version: &str, kind: &str, spec| {
         format!(
