@@ -52,6 +52,10 @@ fn is_own(path: &str) -> bool {
 }
 
 impl Files {
+    pub(super) fn is_small(&self) -> bool {
+        self.all.values().map(Vec::len).sum::<usize>() <= MIB
+    }
+
     pub(super) fn read(location: &Path, takes_others: bool) -> io::Result<Self> {
         let mut files = Self {
             takes_others,

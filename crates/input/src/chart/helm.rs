@@ -113,6 +113,7 @@ pub(super) fn upgrade(
     (chart, flags, values): (&Path, &[String], &str),
     place: &Place,
     turn: Turn,
+    is_small: bool,
 ) -> Result<Release, String> {
     let earlier = json!({
         "name": place.release,
@@ -127,6 +128,10 @@ pub(super) fn upgrade(
         })
         .map_err(|error| format!("cannot write a temporary file: {error}"))?;
     let mut helm = command(&["upgrade", "--install", "--dry-run=server", "--reset-values"]);
+    // Go would spend much of a short run on collecting a few MiB.
+    if is_small && std::env::var_os("GOGC").is_none() {
+        helm.env("GOGC", "400");
+    }
     helm.env("HELM_DRIVER", "memory")
         .env("HELM_MEMORY_DRIVER_DATA", history.path())
         .envs(place.kubeconfig.iter().map(|it| ("KUBECONFIG", it)))

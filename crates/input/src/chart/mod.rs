@@ -193,7 +193,8 @@ impl Chart {
     /// With the cluster's answers to `lookup`, and its capabilities.
     pub fn render(&self, place: &Place, turn: Turn) -> Result<Rendering, Vec<InputError>> {
         let input = (&*self.found.path, &self.choices.flags[..], &*self.values);
-        let release = helm::upgrade(input, place, turn).map_err(|said| self.complaint(&said))?;
+        let release = helm::upgrade(input, place, turn, self.files.is_small())
+            .map_err(|said| self.complaint(&said))?;
         let hooks = release
             .hooks
             .iter()
