@@ -9,6 +9,7 @@ mod discovery;
 mod error;
 mod gate;
 mod kubeconfig;
+mod lean;
 mod lease;
 mod lines;
 mod link;

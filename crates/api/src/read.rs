@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::lean::Lean;
 use crate::request::{Request, parse, with_query};
 use crate::{Address, Client, Error, Resource, Shape};
 
@@ -225,7 +226,10 @@ impl Client {
 }
 
 pub(crate) fn object_from(json: &[u8], resource: &Resource, shape: Shape) -> Result<Value, Error> {
-    let mut object: Value = parse(json)?;
+    let mut object = match shape {
+        Shape::Lean => parse::<Lean>(json)?.0,
+        Shape::Full | Shape::Metadata => parse(json)?,
+    };
     if !object["metadata"].is_object() {
         return Err(Error::Reply("an object without metadata".into()));
     }

@@ -14,7 +14,7 @@ const KEY: &str = "fieldsV1";
 
 /// A folded object must not be sent to a server.
 pub fn fold(mut object: Value) -> Value {
-    let entries = object.pointer_mut("/metadata/managedFields");
+    let entries = (object.get_mut("metadata")).and_then(|it| it.get_mut("managedFields"));
     for entry in entries.and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(set) = entry.get_mut(KEY).filter(|set| set.is_object()) {
             *set = set.to_string().into_boxed_str().into_string().into();
