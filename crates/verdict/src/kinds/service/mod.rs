@@ -4,6 +4,7 @@ mod backends;
 mod ports;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -23,6 +24,9 @@ pub(super) const RULE: Rule = Rule {
 const NEEDS_NONE: &str = "Doesn't require any endpoints";
 const SELECTS_SOME: &str = "Selects at least 1 pod";
 const SELECTS_NONE: &str = "Selects 0 pods";
+
+/// In this time a workload that was written with the Service usually gets its first pod.
+const FIRST_POD: Duration = Duration::from_millis(300);
 
 fn assess(cx: &mut RuleContext) -> Assessment {
     let manifest = &cx.subject.manifest;
@@ -191,6 +195,10 @@ fn unserved(cx: &mut RuleContext, selector: &Selector, pods: &[Arc<Value>]) -> A
     );
     // Pods usually appear and get ready soon, which spares the lists of workloads.
     let is_lasting = cx.has_lasted("unserved", events::PATIENCE);
+    let is_new = cx.subject.write == Write::Changed && cx.subject.before.is_none();
+    if is_new && pods.is_empty() && !cx.has_reached(cx.since.saturating_add(FIRST_POD)) {
+        return assessment;
+    }
     let (behind, saw_all) = if servers.is_empty() || is_lasting {
         match workloads_behind(
             cx,
