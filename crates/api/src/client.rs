@@ -48,7 +48,9 @@ struct Shared {
 #[derive(Default)]
 struct State {
     last_answer: Option<Instant>,
-    /// How long the first answer took, if the link is slow. Every limit grows by this.
+    /// When the earliest request that has been answered was sent.
+    first_asked: Option<Instant>,
+    /// How long that took, with its handshakes, if the link is slow. Every limit grows by this.
     lag: Duration,
     /// The server's time at an instant of ours.
     clock: Option<(Instant, Timestamp)>,
@@ -107,6 +109,14 @@ impl Client {
     /// Returns once the requests that are waiting now have been sent.
     pub async fn wait_in_line(&self) {
         drop(self.wait_for_turn().await);
+    }
+
+    /// Returns once some request has made a connection. Further ones share that, and need not wait for its answer.
+    pub async fn connected(&self) {
+        // The sender is ours, so the wait cannot fail.
+        let _ = (self.shared.links.connected.subscribe())
+            .wait_for(|it| *it)
+            .await;
     }
 
     /// Zero, unless the link is slow.
@@ -309,12 +319,12 @@ impl Client {
         })?;
         let asked = Instant::now();
         let lane = (!is_short)
-            .then(|| link.lane(&self.shared.links.config))
+            .then(|| link.lane(&self.shared.links))
             .transpose()?;
         let sent = lane.as_deref().unwrap_or(&link.http).send(built).await;
         let mut response = sent.map_err(|error| self.classify(&error))?;
         response.extensions_mut().insert(lane);
-        self.note_answer(response.headers(), asked.elapsed());
+        self.note_answer(response.headers(), asked);
         Ok(response)
     }
 
@@ -334,14 +344,16 @@ impl Client {
     }
 
     /// The `Date` header is cut to whole seconds, so the latest reading seen is the best one.
-    fn note_answer(&self, headers: &HeaderMap, took: Duration) {
+    fn note_answer(&self, headers: &HeaderMap, asked: Instant) {
         let parser = jiff::fmt::rfc2822::DateTimeParser::new();
         let date = headers
             .get(header::DATE)
             .and_then(|date| parser.parse_timestamp(date.as_bytes()).ok());
         let mut state = self.state();
-        if state.last_answer.replace(Instant::now()).is_none() && took > USUAL_LAG {
-            state.lag = took;
+        state.last_answer = Some(Instant::now());
+        if state.first_asked.is_none_or(|first| asked < first) {
+            let took = Some(asked.elapsed()).filter(|took| *took > USUAL_LAG);
+            (state.first_asked, state.lag) = (Some(asked), took.unwrap_or_default());
         }
         let estimate = state
             .clock

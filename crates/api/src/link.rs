@@ -10,6 +10,7 @@ use crate::{Connection, Error, transport};
 
 pub(crate) struct Links {
     pub(crate) config: kube::Config,
+    pub(crate) connected: transport::Connected,
     current: tokio::sync::Mutex<Current>,
     secrets: Mutex<Vec<String>>,
     oidc: Option<Provider>,
@@ -37,7 +38,7 @@ impl Link {
     }
 
     /// A connection that has room for one more reply that may never end.
-    pub(crate) fn lane(&self, config: &kube::Config) -> Result<Arc<kube::Client>, Error> {
+    pub(crate) fn lane(&self, links: &Links) -> Result<Arc<kube::Client>, Error> {
         let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(lane) = lanes
             .iter()
@@ -46,8 +47,9 @@ impl Link {
             return Ok(lane.clone());
         }
         let lane = Arc::new(transport::build(
-            config,
+            &links.config,
             self.credentials.identity.as_deref(),
+            &links.connected,
         )?);
         lanes.push(lane.clone());
         Ok(lane)
@@ -72,6 +74,7 @@ impl Links {
         Self {
             oidc: Provider::of(&config.auth_info, connection.user_entry, say.clone()),
             config,
+            connected: transport::Connected::default(),
             current: tokio::sync::Mutex::default(),
             secrets: Mutex::new(secrets),
             say,
@@ -117,7 +120,11 @@ impl Links {
             .link
             .as_mut()
             .filter(|link| Arc::ptr_eq(link, silent))
-            && let Ok(http) = transport::build(&self.config, credentials.identity.as_deref())
+            && let Ok(http) = transport::build(
+                &self.config,
+                credentials.identity.as_deref(),
+                &self.connected,
+            )
         {
             *link = Arc::new(Link::new(http, credentials));
         }
@@ -150,7 +157,11 @@ impl Links {
                 ),
             },
             None => Link::new(
-                transport::build(&self.config, credentials.identity.as_deref())?,
+                transport::build(
+                    &self.config,
+                    credentials.identity.as_deref(),
+                    &self.connected,
+                )?,
                 credentials.clone(),
             ),
         };

@@ -19,6 +19,7 @@ use kube::Config;
 use kube::client::{Body, ConfigExt};
 use kube::config::AuthInfo;
 use rustls::pki_types::ServerName;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, service_fn};
 
@@ -31,8 +32,15 @@ const TLS_TIMEOUT: Duration = Duration::from_secs(12);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(40);
 
+/// Turns true with the first connection.
+pub(crate) type Connected = watch::Sender<bool>;
+
 /// Builds a client that presents `identity`. Bearer tokens are the caller's to add.
-pub(crate) fn build(config: &Config, identity: Option<&[u8]>) -> Result<kube::Client, Error> {
+pub(crate) fn build(
+    config: &Config,
+    identity: Option<&[u8]>,
+    connected: &Connected,
+) -> Result<kube::Client, Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -40,22 +48,24 @@ pub(crate) fn build(config: &Config, identity: Option<&[u8]>) -> Result<kube::Cl
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
 
     let Some(proxy) = config.proxy_url.clone() else {
-        return over(tcp, config, identity);
+        return over(tcp, config, identity, connected);
     };
     let login = login_of(&proxy);
     match proxy.scheme_str() {
         Some("socks5" | "socks5h") => {
             let socks = SocksV5::new(proxy, tcp);
             match login {
-                Some((user, password)) => over(socks.with_auth(user, password), config, identity),
-                None => over(socks, config, identity),
+                Some((user, password)) => {
+                    over(socks.with_auth(user, password), config, identity, connected)
+                }
+                None => over(socks, config, identity, connected),
             }
         }
-        Some("http") | None => over(tunnel(proxy, tcp, login), config, identity),
+        Some("http") | None => over(tunnel(proxy, tcp, login), config, identity, connected),
         Some("https") => {
             let tls = HttpsConnectorBuilder::new().with_tls_config(tls::config(config, None)?);
             let to_proxy = tls.https_only().enable_http1().wrap_connector(tcp);
-            over(tunnel(proxy, to_proxy, login), config, identity)
+            over(tunnel(proxy, to_proxy, login), config, identity, connected)
         }
         Some(other) => Err(Error::Tls(format!(
             "the proxy scheme {other} is not one of http, https and socks5"
@@ -88,7 +98,12 @@ pub(crate) fn login_of(url: &Uri) -> Option<(String, String)> {
     Some((decode(user), decode(password)))
 }
 
-fn over<C>(connector: C, config: &Config, identity: Option<&[u8]>) -> Result<kube::Client, Error>
+fn over<C>(
+    connector: C,
+    config: &Config,
+    identity: Option<&[u8]>,
+    connected: &Connected,
+) -> Result<kube::Client, Error>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
@@ -100,7 +115,7 @@ where
         ServerName::try_from(name.clone())
             .map_err(|_| Error::Tls(format!("tls-server-name {name} is not a host name")))
     });
-    let name = name.transpose()?;
+    let (name, connected) = (name.transpose()?, connected.clone());
     let connector = service_fn(move |server: Uri| {
         let mut tls = HttpsConnectorBuilder::new()
             .with_tls_config(settings.clone())
@@ -113,18 +128,20 @@ where
             .map_err(Into::<BoxError>::into)
             .oneshot(server.clone())
             .boxed();
+        let connected = connected.clone();
         // In two steps, so that each has its own time.
         Box::pin(async move {
             let mut stream = Some(within(CONNECT_TIMEOUT, "connect", connecting).await?);
-            let connected = service_fn(move |_: Uri| {
+            let tcp = service_fn(move |_: Uri| {
                 ready(stream.take().ok_or(io::Error::other("used twice")))
             });
             // kubectl's switch, for balancers that mishandle HTTP/2.
             let tls = match std::env::var_os("DISABLE_HTTP2").filter(|value| !value.is_empty()) {
-                Some(_) => tls.enable_http1().wrap_connector(connected),
-                None => tls.enable_all_versions().wrap_connector(connected),
+                Some(_) => tls.enable_http1().wrap_connector(tcp),
+                None => tls.enable_all_versions().wrap_connector(tcp),
             };
-            within(TLS_TIMEOUT, "begin TLS", tls.oneshot(server).boxed()).await
+            let begun = within(TLS_TIMEOUT, "begin TLS", tls.oneshot(server).boxed()).await;
+            begun.inspect(|_| connected.send_modify(|it| *it = true))
         })
     });
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())

@@ -1,11 +1,13 @@
 //! Finds out how the server serves a kind, asking only about the groups that are needed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures::future::join_all;
 use moorline_api::{Client, Error};
 use moorline_object::{GroupKind, Resource, kinds};
+use moorline_plan::record::Record;
 use tokio::sync::OnceCell;
 
 #[derive(Clone)]
@@ -74,6 +76,28 @@ impl Catalog {
         };
         let ask = async || Ok(client.resources(api_version).await?.into());
         listing.get_or_try_init(ask).await.cloned()
+    }
+
+    /// Asks about the built-in ones ahead of need. A failure is left to whoever needs the answer.
+    pub(crate) async fn expect(&self, api_versions: BTreeSet<String>) {
+        let is_built_in = |it: &&String| {
+            it.split_once('/')
+                .is_none_or(|(group, _)| !kinds::is_custom(group))
+        };
+        let built_in = api_versions.iter().filter(is_built_in);
+        join_all(built_in.map(|it| self.resources(it, &[]))).await;
+    }
+
+    /// The same, at the usual versions of what a release holds.
+    pub(crate) async fn expect_held(&self, record: &Record) {
+        let kinds = BTreeSet::from_iter(record.objects.iter().map(|it| (&it.group, &it.kind)));
+        let usual = |(group, kind): (&String, &String)| {
+            let known = Resource::well_known(group, kind);
+            known
+                .unwrap_or_else(|| Resource::namespaced(group, "v1", kind, ""))
+                .api_version()
+        };
+        self.expect(kinds.into_iter().map(usual).collect()).await;
     }
 
     /// The kind at any version; `None` if the server does not serve it.

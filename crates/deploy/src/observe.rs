@@ -1,15 +1,19 @@
 //! Reads the live state that planning needs: one list per kind and namespace, narrowed by the release's label.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::{join, join_all, try_join, try_join_all};
-use moorline_api::{Error, Freshness, Scope};
+use moorline_api::{Error, Freshness, Listing, Scope};
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
+use moorline_plan::merge::last_applied;
 use moorline_plan::remedy::Gate;
 use moorline_plan::set::Method;
 use moorline_plan::{Declared, Fault, Live, ObjectPlan, Replicas, Settings, digest, release};
+use moorline_verdict::field_sets;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::site::{ByName, READ_BY_NAME, Site, failed_to, gate_of};
 use crate::store::Store;
@@ -21,31 +25,35 @@ const FEW: usize = 50;
 
 /// The lists also become the observer's watches on the set. With `may_mend`, an object that cannot be read
 /// while its conversion webhook is down is planned as a new one. The server cannot check or take that
-/// until the webhook is up, and the write then finds what is there.
+/// until the webhook is up, and the write then finds what is there. `seems_new` changes only which requests are made.
 pub(crate) async fn live(
     site: &Site,
     settings: &Settings,
     objects: &[Declared],
     observer: &Observer,
-    may_mend: bool,
+    (may_mend, seems_new): (bool, bool),
 ) -> Result<Live, Vec<Fault>> {
     let mut groups: BTreeMap<(&GroupKind, &str), Vec<&Declared>> = BTreeMap::new();
     for object in objects {
         let key = (&object.id.kind, object.id.namespace());
         groups.entry(key).or_default().push(object);
     }
-    let reads =
-        groups.values().map(
-            async |objects| match read_group(site, objects, observer).await {
-                Err(error) if may_mend && is_unconverted(&error) => {
-                    read_convertible(site, objects, observer).await
-                }
-                read => read,
-            },
-        );
+    let shows_kubectl = Cell::new(false);
+    let first_look = seems_new.then_some(&shows_kubectl);
+    let reads = groups.values().map(async |objects| {
+        match read_group(site, objects, observer, first_look).await {
+            Err(error) if may_mend && is_unconverted(&error) => {
+                read_convertible(site, objects, observer).await
+            }
+            read => read,
+        }
+    });
     let (reads, autoscalers) = join(join_all(reads), autoscalers(site, settings, objects)).await;
 
-    let mut live = Live::default();
+    let mut live = Live {
+        shows_kubectl: shows_kubectl.get(),
+        ..Live::default()
+    };
     let mut faults = Vec::new();
     for (objects, read) in groups.values().zip(reads) {
         match read {
@@ -75,7 +83,8 @@ pub(crate) async fn live(
 /// may have a say, since the plan does not tell which there were.
 pub(crate) async fn is_as_planned(site: &Site, settings: &Settings, plans: &[ObjectPlan]) -> bool {
     let set = Vec::from_iter(plans.iter().map(|it| it.declared.clone()));
-    let Ok(now) = live(site, settings, &set, &Observer::new(site), false).await else {
+    let is_new = plans.iter().all(|it| it.before.is_none());
+    let Ok(now) = live(site, settings, &set, &Observer::new(site), (false, is_new)).await else {
         return false;
     };
     let is_same = |it: &ObjectPlan| {
@@ -113,10 +122,16 @@ pub(crate) async fn formers(
     found
 }
 
+pub(crate) fn is_from_kubectl(object: &Value) -> bool {
+    object.annotation(last_applied::ANNOTATION).is_string()
+}
+
+/// `shows_kubectl` is given for a release that seems new, which has to look at others' objects anyway.
 async fn read_group(
     site: &Site,
     objects: &[&Declared],
     observer: &Observer,
+    shows_kubectl: Option<&Cell<bool>>,
 ) -> Result<ByName, Error> {
     // A kind that the set itself defines may be served at another version already.
     let Some(first) = objects.iter().min_by_key(|object| object.served.pending) else {
@@ -152,6 +167,23 @@ async fn read_group(
                 .1,
         );
     }
+    let (asked, at_most) = (Instant::now(), (names.len() <= READ_BY_NAME).then_some(FEW));
+    if let Some(shows_kubectl) = shows_kubectl
+        && let Some(mut listing) = list_all(site, first, first.shape(), at_most).await?
+    {
+        shows_kubectl.update(|shows| shows || listing.items.iter().any(is_from_kubectl));
+        if !listing.is_partial {
+            let label = site.release.label(first.id.namespace.as_deref());
+            let others = listing
+                .items
+                .extract_if(.., |it| it.label(release::LABEL) != label);
+            let others = others.filter(|it| names.contains(it.name()));
+            let mut found =
+                ByName::from_iter(others.map(|it| (it.name().to_owned(), Arc::new(it))));
+            found.extend(observer.follow_own(own, listing, asked));
+            return Ok(found);
+        }
+    }
     let mut found = observer.list_own(own, Freshness::Current).await?;
     let mut missing: BTreeSet<&str> = names
         .into_iter()
@@ -159,27 +191,31 @@ async fn read_group(
         .collect();
     if found.is_empty()
         && (WORTH_A_LIST..=READ_BY_NAME).contains(&missing.len())
-        && let Some(present) = names_if_few(site, first).await?
+        && shows_kubectl.is_none()
+        && let Some(present) = list_all(site, first, Shape::Metadata, Some(FEW)).await?
+        && !present.is_partial
     {
-        missing.retain(|name| present.contains(*name));
+        missing.retain(|name| present.items.iter().any(|it| it.name() == *name));
     }
     found.extend(look_up(&missing).await?);
     Ok(found)
 }
 
-/// The names of all objects of this one's kind and namespace, unless they are many or cannot be listed.
-async fn names_if_few(site: &Site, object: &Declared) -> Result<Option<BTreeSet<String>>, Error> {
+/// Everybody's objects of this one's kind and namespace, unless the server refuses.
+async fn list_all(
+    site: &Site,
+    object: &Declared,
+    shape: Shape,
+    at_most: Option<usize>,
+) -> Result<Option<Listing>, Error> {
     let scope = Scope {
-        at_most: Some(FEW),
-        ..Scope::all(object.resource(), object.id.namespace(), Shape::Metadata)
+        at_most,
+        trim: fold,
+        ..Scope::all(object.resource(), object.id.namespace(), shape)
     };
     match site.client.list(&scope, Freshness::Current).await {
-        Ok(listing) => {
-            let names = listing.items.iter().map(|it| it.name().to_owned());
-            Ok((!listing.is_partial).then(|| names.collect()))
-        }
         Err(Error::Status(_)) => Ok(None),
-        Err(error) => Err(error),
+        listing => listing.map(Some),
     }
 }
 
@@ -210,8 +246,14 @@ fn own_scope(site: &Site, object: &Declared) -> Scope {
     let label = site.release.label(object.id.namespace.as_deref());
     Scope {
         labels: format!("{}={label}", release::LABEL),
+        trim: fold,
         ..Scope::all(object.resource(), object.id.namespace(), object.shape())
     }
+}
+
+/// Done to each object as it is parsed, so that the trees of a whole list's field sets never exist at once.
+fn fold(object: &mut Value) {
+    *object = field_sets::fold(object.take());
 }
 
 /// Those of each namespace in which the set has something to scale.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{maybe_done, try_join_all};
 use moorline_api::{Client, Connection, Error, Freshness, Scope};
 use moorline_object::{Fields, ObjectId, Resource, Shape};
 use moorline_plan::remedy::Gate;
@@ -13,7 +14,7 @@ use moorline_plan::{Fault, FaultClass, Foresight, Release, Target};
 use moorline_verdict::field_sets;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::catalog::Catalog;
 use crate::census::Census;
@@ -49,12 +50,26 @@ pub(crate) type ByName = BTreeMap<String, Arc<Value>>;
 /// Up to this many objects of a kind are read one by one, which spares a list of everyone else's.
 pub(crate) const READ_BY_NAME: usize = 8;
 
+/// How long the reads that go out with a command's first may outlast it.
+const EARLY_READS: Duration = Duration::from_secs(5);
+
 impl Site {
     pub(crate) async fn connect(
         target: &Target,
         session: &Session,
         may_create_namespace: bool,
     ) -> Result<Self, Fault> {
+        let connected = Self::connect_while(target, session, may_create_namespace, async |_| ());
+        Ok(connected.await?.0)
+    }
+
+    /// The reads of `meanwhile` share the first round trip. They are dropped if they take long.
+    pub(crate) async fn connect_while<T>(
+        target: &Target,
+        session: &Session,
+        may_create_namespace: bool,
+        meanwhile: impl AsyncFnOnce(&Self) -> T,
+    ) -> Result<(Self, Option<T>), Fault> {
         let Link {
             client,
             catalog,
@@ -64,9 +79,53 @@ impl Site {
             server,
             for_helm,
         } = session.link(target, None)?;
-        let (release, began) = (Release::of(target)?, Instant::now());
-        let name = &release.home;
-        let namespace = match client
+        let mut site = Self {
+            catalog,
+            client,
+            census,
+            turns,
+            began: Instant::now(),
+            session: session.clone(),
+            context,
+            for_helm,
+            foresight: Arc::default(),
+            release: Release::of(target)?,
+            namespace_exists: true,
+            namespace_labels: BTreeMap::new(),
+            learnt: Arc::default(),
+            has_learnt_history: Arc::default(),
+        };
+        let (namespace, early) = {
+            let mut read = pin!(site.read_namespace(&server, may_create_namespace));
+            let mut early = pin!(maybe_done(async {
+                site.client.connected().await;
+                meanwhile(&site).await
+            }));
+            let namespace = tokio::select! {
+                biased;
+                namespace = &mut read => namespace,
+                () = &mut early => read.await,
+            }?;
+            let _ = timeout(EARLY_READS, &mut early).await;
+            (namespace, early.take_output())
+        };
+        let labels = namespace.iter().filter(|_| !site.release.global);
+        let labels = labels.filter_map(|namespace| namespace.labels().as_object());
+        site.namespace_labels = (labels.flatten())
+            .map(|(key, value)| (key.clone(), value.text().to_owned()))
+            .collect();
+        site.namespace_exists = namespace.is_some();
+        Ok((site, early))
+    }
+
+    async fn read_namespace(
+        &self,
+        server: &str,
+        may_be_missing: bool,
+    ) -> Result<Option<Value>, Fault> {
+        let (name, context) = (self.home(), &self.context);
+        let namespace = match self
+            .client
             .get(Resource::builtin("Namespace").at("", name), Shape::Lean)
             .await
         {
@@ -79,39 +138,18 @@ impl Site {
                 return Err(configuration(message).advise(connection_advice(&error)));
             }
         };
-        match &namespace {
-            None if !may_create_namespace => {
+        match namespace {
+            None if !may_be_missing => {
                 let message = format!("Could not find Namespace: {name} in Context: {context}");
-                return Err(configuration(message)
-                    .advise("Check the name and the context. A deploy creates it with --create-namespace, or with --cluster-wide if the set has it."));
+                Err(configuration(message)
+                    .advise("Check the name and the context. A deploy creates it with --create-namespace, or with --cluster-wide if the set has it."))
             }
             Some(namespace) if namespace.is_terminating() => {
-                return Err(configuration(format!("Namespace {name} is being deleted"))
-                    .advise("Wait until it is gone, then create it again."));
+                Err(configuration(format!("Namespace {name} is being deleted"))
+                    .advise("Wait until it is gone, then create it again."))
             }
-            _ => {}
+            namespace => Ok(namespace),
         }
-        let labels = namespace.iter().filter(|_| !release.global);
-        let labels = labels.filter_map(|namespace| namespace.labels().as_object());
-        let namespace_labels = (labels.flatten())
-            .map(|(key, value)| (key.clone(), value.text().to_owned()))
-            .collect();
-        Ok(Self {
-            catalog,
-            client,
-            census,
-            turns,
-            began,
-            session: session.clone(),
-            context,
-            for_helm,
-            foresight: Arc::default(),
-            release,
-            namespace_exists: namespace.is_some(),
-            namespace_labels,
-            learnt: Arc::default(),
-            has_learnt_history: Arc::default(),
-        })
     }
 
     /// For a namespace that was missing, and that another release may have made since.

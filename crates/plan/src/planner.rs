@@ -24,6 +24,8 @@ pub struct Live {
     pub autoscalers: BTreeMap<String, Vec<Value>>,
     /// The stored manifests that [`Planner::wanted_formers`] asked for, by their digests.
     pub formers: BTreeMap<String, Arc<Value>>,
+    /// Whether kubectl has applied one of the objects that were seen beside the set's.
+    pub shows_kubectl: bool,
 }
 
 pub struct Planner<'a> {

@@ -97,7 +97,8 @@ impl Issuer<'_> {
             origin.parse().map_err(|_| NOT_A_URL)?,
             self.authority.as_deref(),
         )?;
-        let http = transport::build(&config, None).map_err(|error| error.to_string())?;
+        let http = transport::build(&config, None, &Default::default())
+            .map_err(|error| error.to_string())?;
         let request = request
             .uri(path)
             .header(ACCEPT, "application/json")

@@ -7,7 +7,7 @@ mod takeover;
 
 use std::sync::Arc;
 
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, join3};
 use moorline_input::chart::{Chart, Turn};
 use moorline_manifest::{Document, Source};
 use moorline_object::{Fields, Shape};
@@ -216,9 +216,10 @@ async fn as_stored(
         .chart
         .as_ref()
         .filter(|it| it.whole_input.as_deref() == Some(input))?;
-    let (manifests, details) = join(
+    let (manifests, details, ()) = join3(
         store.manifests(site, latest),
         store.details(site, rendered.details.as_ref()?),
+        site.catalog.expect_held(store.record()),
     )
     .await;
     let source = Source::named(&format!("revision {}", latest.number));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::future::join;
+use futures::future::{join, join4};
 use moorline_input::chart::Chart;
 use moorline_manifest::{Document, Loaded};
 use moorline_object::{Fields, GroupKind, ObjectId};
@@ -34,6 +34,8 @@ pub(super) struct Entry {
     documents: Vec<Document>,
     pub(super) chart: Option<Arc<Chart>>,
     pub(super) spare: Option<Spare>,
+    /// The record as it was at the start, without the lock.
+    pub(super) first_seen: Option<Store>,
     pub(super) faults: Vec<Fault>,
     pub(super) gaps: Gaps,
     /// What the set is from, for the history.
@@ -53,6 +55,7 @@ pub(super) struct Admitted {
 /// Older servers accept unknown fields without a word.
 const OLDEST_SERVER: (u32, u32) = (1, 25);
 
+/// `surveys` says that every kind of the cluster will be asked about.
 pub(super) async fn enter(
     target: &Target,
     settings: &Settings,
@@ -62,6 +65,7 @@ pub(super) async fn enter(
         foresight,
     }: Input,
     session: &Session,
+    surveys: bool,
 ) -> Result<(Site, Entry), Stop> {
     session.emit(Event::Phase(Phase::Initializing));
     let Loaded {
@@ -94,10 +98,15 @@ pub(super) async fn enter(
     let is_home = |id: &ObjectId| id.kind.is("", "Namespace") && id.name == target.namespace;
     let creates_namespace =
         declares_namespace || settings.create_namespace || foresight.ahead.iter().any(is_home);
-    let mut site = match Site::connect(target, session, creates_namespace).await {
-        Ok(site) => site,
-        Err(fault) => return Err(Stop::Faults([fault].into_iter().chain(faults).collect())),
+    let early = async |site: &Site| match chart {
+        Some(_) => None,
+        None => read_early(site, &documents, surveys).await,
     };
+    let (mut site, first_seen) =
+        match Site::connect_while(target, session, creates_namespace, early).await {
+            Ok((site, store)) => (site, store.flatten()),
+            Err(fault) => return Err(Stop::Faults([fault].into_iter().chain(faults).collect())),
+        };
     site.announce();
     site.foresight = Arc::new(foresight);
     for document in documents.iter_mut().filter(|_| settings.project.is_some()) {
@@ -138,12 +147,32 @@ pub(super) async fn enter(
             documents,
             chart,
             spare: None,
+            first_seen,
             faults,
             gaps,
             source,
             folder,
         },
     ))
+}
+
+/// Asks what planning will, and gives the record. What fails here is asked again, and told, in its turn.
+async fn read_early(site: &Site, documents: &[Document], surveys: bool) -> Option<Store> {
+    let versions = BTreeSet::from_iter(documents.iter().map(|it| it.body["apiVersion"].text()));
+    let survey = async {
+        if surveys {
+            site.census.survey(&site.client, site.began).await;
+        }
+    };
+    let (store, ..) = join4(
+        Store::load(site),
+        site.catalog
+            .expect(versions.into_iter().map(str::to_owned).collect()),
+        site.catalog.server_version(),
+        survey,
+    )
+    .await;
+    store.ok()
 }
 
 /// Only a chart, or a release of a project, can be admitted twice. `names_random` has a chart's random fields found even if it has changed.

@@ -17,6 +17,7 @@ use crate::chart::Charted;
 use crate::execute::Detail;
 use crate::helm::Records;
 use crate::site::Site;
+use crate::store::Store;
 use crate::turns::Standing;
 use crate::{Outline, Report, Session, TimedSection, observe};
 
@@ -48,7 +49,7 @@ pub async fn deploy(
     let mut supervisor = Supervisor::new(settings, session);
     let report = async {
         let (mut site, mut entry) = supervisor
-            .run(enter(target, settings, input, session))
+            .run(enter(target, settings, input, session, false))
             .await?;
         supervisor.note_site(&site);
         let planned = plan_locked(&mut supervisor, &mut site, &mut entry).await?;
@@ -71,7 +72,7 @@ pub async fn check(
     let began = Instant::now();
     let state = async {
         let (mut site, mut entry) = supervisor
-            .run(enter(target, settings, input, session))
+            .run(enter(target, settings, input, session, false))
             .await?;
         supervisor.note_site(&site);
         let planned = examine(&mut supervisor, &mut site, &mut entry, false).await?;
@@ -160,7 +161,7 @@ impl Checked {
                 }
                 planned = plan_locked(&mut supervisor, &mut site, &mut entry).await?;
             }
-            entry.spare = None;
+            (entry.spare, entry.first_seen) = (None, None);
             let rolled_out = carry_out(&mut supervisor, &mut site, &mut entry, planned).await?;
             can_be_undone = rolled_out.changed_release && rolled_out.report.rollback.is_none();
             Ok(rolled_out.report)
@@ -316,6 +317,17 @@ async fn examine(
     if locks && faults.is_empty() {
         supervisor.lock(site).await?;
     }
+    let first_seen = match locks {
+        true => entry.first_seen.take().map(Store::in_doubt),
+        false if settings.project.is_some() => {
+            let seen = entry.first_seen.clone();
+            // A second plan may come long after.
+            entry.first_seen = entry.first_seen.take().map(Store::in_doubt);
+            seen
+        }
+        false => entry.first_seen.take(),
+    };
+    let store = store.or(first_seen);
     let timer = site.session.time(TimedSection::ValidateResources);
     let mut options = options(settings, entry, chart.as_ref());
     options.departures &= faults.is_empty();

@@ -21,7 +21,7 @@ use crate::chart::Charted;
 use crate::execute::{Detail, Preview};
 use crate::site::{Site, gate_of};
 use crate::store::{Store, room};
-use crate::watch::{Observer, Tracker};
+use crate::watch::{Observer, Tracker, guesses};
 use crate::{execute, hooks, observe, prune, secrets, units};
 
 pub(super) struct Prepared {
@@ -86,39 +86,60 @@ pub(super) async fn prepare(
     hooks.is_of_chart = chart.is_some();
     let (observer, replaying) = (Observer::new(site), gaps.is_none());
     let may_mend = departures || !replaying;
-    let planner = |record| Planner {
-        settings,
-        release: &site.release,
-        record,
-        replaying,
+    let inputs = chart.and_then(|it| it.inputs.as_deref());
+    // These only choose the cheapest reads, so a record that is in doubt will do.
+    let revisions = store
+        .as_ref()
+        .filter(|it| it.denied().is_none())
+        .map(|it| &it.record().revisions);
+    let seems_new = revisions.is_some_and(Vec::is_empty);
+    let is_judged_at_once = replaying || (detail == Detail::Verdict && settings.project.is_none());
+    if let Some(latest) = revisions.and_then(|it| it.last())
+        && settings.verify
+        && is_judged_at_once
+        && set.len() <= guesses::MOST_OBJECTS
+        && latest.content == Plan::content_of(set.iter().chain(&hooks.all), inputs)
+    {
+        observer.guess(guesses::first_queries(&set, &settings.policy));
+    }
+    let is_first_look = matches!(choice, HookChoice::AsDue | HookChoice::Instead(_));
+    let departures = departures && !set.is_empty();
+    let seeks_leftovers = departures
+        && settings.prune_scope == PruneScope::Release
+        // Nothing could prune them, and they are all the cluster's.
+        && !(site.release.global && site.release.selector.is_empty());
+    // At a second look, a hook may have applied something.
+    let find_applied = async |is_due: bool| match seeks_leftovers && is_due {
+        true => prune::leftovers(site, is_first_look.then_some(site.began), settings).await,
+        false => Vec::new(),
     };
-    let load = async {
-        match store {
-            Some(store) => Ok(store),
-            None => Store::load(site).await,
+    let observed = async {
+        let load = Store::unless_known(site, store);
+        let live = async |set: &[Declared]| {
+            observe::live(site, settings, set, &observer, (may_mend, seems_new)).await
+        };
+        // Generated names come from the record; without them the two reads can go out together.
+        if set.iter().any(Declared::needs_name) {
+            let store = load.await?;
+            let set =
+                planner(settings, site, store.record(), replaying).name(set, digest::random_text);
+            let live = live(&set).await;
+            Ok::<_, Stop>((store, set, live))
+        } else {
+            let (store, live) = join(load, live(&set)).await;
+            Ok((store?, set, live))
         }
     };
-    // Generated names come from the record; without them the two reads can go out together.
-    let store;
-    let (set, live) = if set.iter().any(Declared::needs_name) {
-        store = load.await?;
-        let set = planner(store.record()).name(set, digest::random_text);
-        let live = observe::live(site, settings, &set, &observer, may_mend).await;
-        (set, live)
-    } else {
-        let (loaded, live) = join(
-            load,
-            observe::live(site, settings, &set, &observer, may_mend),
-        )
-        .await;
-        store = loaded?;
-        (set, live)
-    };
-    let (planner, mut live) = (planner(store.record()), live.map_err(Stop::Faults)?);
+    let (observed, applied) = join(observed, find_applied(detail == Detail::Changes)).await;
+    let (store, set, live) = observed?;
+    let (planner, mut live) = (
+        planner(settings, site, store.record(), replaying),
+        live.map_err(Stop::Faults)?,
+    );
     live.formers = observe::formers(site, &store, planner.wanted_formers(&set, &live)).await;
     let (mut draft, mut faults) = planner.plan(set, &live);
     let all = draft.iter().map(|it| &it.declared).chain(&hooks.all);
-    let content = Plan::content_of(all, chart.and_then(|it| it.inputs.as_deref()));
+    let content = Plan::content_of(all, inputs);
     match choice {
         HookChoice::AsDue | HookChoice::Instead(_) if settings.hooks => {
             let record = store.record();
@@ -139,9 +160,7 @@ pub(super) async fn prepare(
                 }
                 _ => {}
             }
-            let inputs = chart
-                .and_then(|it| it.inputs.as_deref())
-                .filter(|_| !replaying);
+            let inputs = inputs.filter(|_| !replaying);
             let all = draft.iter().map(|it| &it.declared).chain(&hooks.all);
             let of_chart = inputs.map(|it| Plan::content_beside_chart(all, &site.release, it));
             hooks.schedule(
@@ -184,18 +203,14 @@ pub(super) async fn prepare(
             piped_helm::warn_of_differences(site, &gaps.layout, &draft, is_first).await;
         }
     }
-    let departures = departures && !draft.is_empty();
-    let is_first_look = matches!(choice, HookChoice::AsDue | HookChoice::Instead(_));
+    // That is a list of every kind, so a deploy looks only where kubectl has been.
+    let is_due = detail == Detail::Verdict && (is_first || settings.write_last_applied);
+    let is_due = is_due
+        && (live.shows_kubectl || live.objects.values().any(|it| observe::is_from_kubectl(it)));
     let leftovers = async {
-        let is_due = is_first || detail == Detail::Changes || settings.write_last_applied;
-        // Nothing could prune them, and they are all the cluster's.
-        let is_due = is_due && !(site.release.global && site.release.selector.is_empty());
-        // At a second look, a hook may have applied something.
-        let shares_since = (is_first_look && settings.project.is_some()).then_some(site.began);
-        match departures && is_due && settings.prune_scope == PruneScope::Release {
-            true => prune::leftovers(site, &draft, detail == Detail::Changes, shares_since).await,
-            false => Vec::new(),
-        }
+        let mut found = [applied, find_applied(is_due).await].concat();
+        found.retain(|id| draft.binary_search_by(|it| it.id().cmp(id)).is_err());
+        found
     };
     let departures = async {
         match departures && settings.prune {
@@ -290,6 +305,12 @@ pub(super) async fn prepare(
         new_namespace,
         gaps,
     };
+    let is_idle = plan.hooks.run.is_none()
+        && plan.departures.is_empty()
+        && !plan.objects.iter().any(ObjectPlan::writes);
+    if detail == Detail::Verdict && !is_idle {
+        observer.forget_guesses();
+    }
     for object in &plan.objects {
         warn_of_additions(site, object);
         tell_of_kept_count(site, object);
@@ -303,6 +324,20 @@ pub(super) async fn prepare(
         is_rationed,
         faults,
     })
+}
+
+fn planner<'a>(
+    settings: &'a Settings,
+    site: &'a Site,
+    record: &'a Record,
+    replaying: bool,
+) -> Planner<'a> {
+    Planner {
+        settings,
+        release: &site.release,
+        record,
+        replaying,
+    }
 }
 
 pub(super) fn other_project(settings: &Settings, record: &Record) -> Option<Fault> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join;
 use moorline_object::{Fields, kinds};
 use moorline_plan::prune::Moment;
 use moorline_plan::set::HookEvent;
@@ -36,7 +37,7 @@ pub async fn plan(
     let mut plan = PlanReport::default();
     let report = async {
         let (site, mut entry) = supervisor
-            .run(enter(target, settings, input, session))
+            .run(enter(target, settings, input, session, true))
             .await?;
         supervisor.note_site(&site);
         let Admitted {
@@ -47,6 +48,7 @@ pub async fn plan(
         } = supervisor
             .run(admit(&site, settings, &mut entry, true))
             .await?;
+        let store = store.or(entry.first_seen.take());
         let is_provisional = chart.as_ref().is_some_and(|it| it.awaits_definitions);
         if is_provisional && !site.foresight.has_changes {
             session.warn("The chart asks the cluster for its kinds, and some of its CRDs are new. The deploy creates those first and renders again, which may give more than this plan.");
@@ -156,8 +158,11 @@ pub async fn status(target: &Target, settings: &Settings, session: &Session) -> 
     };
     let mut supervisor = Supervisor::new(settings, session);
     let report = async {
-        let site = supervisor.connect_to_release(target).await?;
-        let (mut tracker, mut report) = supervisor.run(look(&site, settings)).await?;
+        let load = async |site: &Site| Store::load(site).await.ok();
+        let (site, store) = supervisor.connect_to_release_while(target, load).await?;
+        let (mut tracker, mut report) = supervisor
+            .run(look(&site, settings, store.flatten()))
+            .await?;
         let ending = supervisor
             .conclude(&site, &mut tracker, Ok(()), &mut report)
             .await;
@@ -216,8 +221,15 @@ fn planned(object: &ObjectPlan, preview: Option<Preview>) -> PlannedObject {
 }
 
 /// Plans the latest revision again: whatever that would write has drifted.
-async fn look(site: &Site, settings: &Settings) -> Result<(Tracker, Report), Stop> {
-    let store = existing_record(site).await?;
+async fn look(
+    site: &Site,
+    settings: &Settings,
+    store: Option<Store>,
+) -> Result<(Tracker, Report), Stop> {
+    let store = match store.filter(|it| !it.record().revisions.is_empty()) {
+        Some(store) => store,
+        None => existing_record(site).await?,
+    };
     let Some(revision) = store.record().revisions.last().cloned() else {
         return Err(Stop::Faults(Vec::new()));
     };
@@ -237,7 +249,10 @@ async fn look(site: &Site, settings: &Settings) -> Result<(Tracker, Report), Sto
         .hook_run
         .as_ref()
         .and_then(|it| it.owed.clone());
-    let objects = stored_set(site, settings, &store, &revision).await?;
+    let set = stored_set(site, settings, &store, &revision);
+    let objects = join(set, site.catalog.expect_held(store.record()))
+        .await
+        .0?;
     let options = PrepareOptions {
         settings,
         detail: Detail::Changes,

@@ -5,6 +5,7 @@ use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::join;
 use moorline_api::{Acquisition, Error, Lock};
 use moorline_plan::{Ending, Fault, FaultClass, Settings, Stopped, Target, digest};
 use moorline_verdict::Timeouts;
@@ -122,20 +123,39 @@ impl<'a> Supervisor<'a> {
 
     /// For a command about a release that exists. One that is not named is `default`, or else the only one.
     pub(super) async fn connect_to_release(&mut self, target: &Target) -> Result<Site, Stop> {
+        Ok(self.connect_to_release_while(target, async |_| ()).await?.0)
+    }
+
+    /// As [`Site::connect_while`]. What `meanwhile` gives is dropped if the release turns out to be another.
+    pub(super) async fn connect_to_release_while<T>(
+        &mut self,
+        target: &Target,
+        meanwhile: impl AsyncFnOnce(&Site) -> T,
+    ) -> Result<(Site, Option<T>), Stop> {
+        let names = async |site: &Site| match target.release.is_none() && target.selector.is_empty()
+        {
+            true => release_names(site).await,
+            false => Vec::new(),
+        };
+        let both = async |site: &Site| join(names(site), meanwhile(site)).await;
         let connect = async {
-            let mut site = Site::connect(target, self.session, false).await?;
-            if target.release.is_none()
-                && target.selector.is_empty()
-                && let [only] = &release_names(&site).await[..]
+            let (mut site, early) = Site::connect_while(target, self.session, false, both).await?;
+            let (names, mut found) = match early {
+                Some((names, found)) => (names, Some(found)),
+                None => (names(&site).await, None),
+            };
+            if let [only] = &names[..]
+                && *only != site.release.name
             {
                 site.release.name.clone_from(only);
+                found = None;
             }
-            Ok(site)
+            Ok((site, found))
         };
-        let site = self.run(connect).await?;
+        let (site, found) = self.run(connect).await?;
         site.announce();
         self.note_site(&site);
-        Ok(site)
+        Ok((site, found))
     }
 
     pub(super) fn note_site(&mut self, site: &Site) {

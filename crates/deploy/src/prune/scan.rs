@@ -9,7 +9,7 @@ use moorline_object::{Fields, ObjectId, Resource, Shape, kinds};
 use moorline_plan::merge::last_applied;
 use moorline_plan::prune::NEVER_PRUNED;
 use moorline_plan::set::KEYS_SECRET;
-use moorline_plan::{Fault, FaultClass, ObjectPlan, release};
+use moorline_plan::{Fault, FaultClass, ObjectPlan, Settings, release};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -18,8 +18,6 @@ use crate::site::{Site, failed_to};
 /// A broken aggregated API costs this much, and its kinds are skipped.
 const CUSTOM_KIND_PATIENCE: Duration = Duration::from_secs(5);
 const NAMED: usize = 6;
-/// How many objects of each kind are looked at for a sign of kubectl.
-const SAMPLE: usize = 100;
 
 #[derive(Default)]
 struct Scan {
@@ -37,8 +35,7 @@ pub(crate) async fn annotated(site: &Site, objects: &[ObjectPlan]) -> Result<Vec
         .await
         .map_err(|error| failed_to("find out which kinds the cluster has", &error))?;
     let mut scan = Scan::default();
-    scan.read(site, survey.resources.iter(), objects, None)
-        .await;
+    scan.read(site, &survey.resources, objects).await;
     // Any other failure on a built-in kind is the server's, and skipping it would hide that.
     if let Some((kind, error)) = scan
         .unreadable
@@ -75,50 +72,23 @@ pub(crate) async fn annotated(site: &Site, objects: &[ObjectPlan]) -> Result<Vec
 
 /// What krane or kubectl applied, and no release holds. It is only advice, so faults are passed over.
 ///
-/// A namespace can hold thousands of objects and a cluster hundreds of kinds. So unless `thorough`,
-/// everything is read only where the set or a sample shows that kubectl has been.
-/// With `shares_since`, what other releases have asked for after that moment serves too.
+/// With `since`, what was asked for after that moment serves too, also if a project's other releases asked.
 pub(crate) async fn leftovers(
     site: &Site,
-    objects: &[ObjectPlan],
-    thorough: bool,
-    shares_since: Option<Instant>,
+    since: Option<Instant>,
+    settings: &Settings,
 ) -> Vec<ObjectId> {
     let site = &site.impatient(CUSTOM_KIND_PATIENCE);
-    let since = shares_since.unwrap_or_else(Instant::now);
-    let survey = site.census.survey(&site.client, since).await;
-    let was_applied = |object: &ObjectPlan| {
-        object
-            .before
-            .as_deref()
-            .is_some_and(|live| live.annotation(last_applied::ANNOTATION).is_string())
-    };
-    let evident = thorough || objects.iter().any(was_applied);
-    let is_plain = !site.release.global && site.release.selector.is_empty();
+    let survey = (site.census)
+        .survey(&site.client, since.unwrap_or_else(Instant::now))
+        .await;
+    let is_plain =
+        settings.project.is_some() && !site.release.global && site.release.selector.is_empty();
     let mut scan = Scan {
-        shares_since: shares_since.filter(|_| is_plain && site.census.join()),
+        shares_since: since.filter(|_| is_plain && site.census.join()),
         ..Scan::default()
     };
-    if !evident {
-        let groups: BTreeSet<&str> = objects
-            .iter()
-            .map(|object| object.id().kind.group.as_str())
-            .collect();
-        let likely = |resource: &&Resource| {
-            !kinds::is_custom(&resource.group) || groups.contains(resource.group.as_str())
-        };
-        scan.read(
-            site,
-            survey.resources.iter().filter(likely),
-            objects,
-            Some(SAMPLE),
-        )
-        .await;
-    }
-    if evident || !scan.objects.is_empty() {
-        scan.read(site, survey.resources.iter(), objects, None)
-            .await;
-    }
+    scan.read(site, &survey.resources, &[]).await;
     let unheld = scan
         .objects
         .into_iter()
@@ -149,40 +119,36 @@ pub(crate) async fn protect_ejson_keys(site: &Site) -> Option<Fault> {
 }
 
 impl Scan {
-    async fn read<'a>(
-        &mut self,
-        site: &Site,
-        resources: impl Iterator<Item = &'a Resource>,
-        objects: &[ObjectPlan],
-        at_most: Option<usize>,
-    ) {
+    async fn read(&mut self, site: &Site, resources: &[Resource], objects: &[ObjectPlan]) {
         let in_scope = |resource: &&Resource| {
             resource.prunable
                 && resource.namespaced != site.release.global
                 && !NEVER_PRUNED.contains(&resource.kind.as_str())
         };
         let shares_since = self.shares_since;
-        let lists = resources.filter(in_scope).map(|resource| async move {
-            let labels = release::selector_text(&site.release.selector);
-            let scope = Scope {
-                labels,
-                at_most,
-                mentioning: last_applied::ANNOTATION,
-                ..Scope::all(resource, site.home(), Shape::Metadata)
-            };
-            let client = if kinds::is_custom(&resource.group) {
-                site.client.impatient(CUSTOM_KIND_PATIENCE)
-            } else {
-                site.client.clone()
-            };
-            if let Some(since) = shares_since
-                && let Some(found) = site.census.list(&client, &scope, since).await
-            {
-                return (resource, Ok(found));
-            }
-            let listing = client.list(&scope, Freshness::Current).await;
-            (resource, listing.map(|listing| listing.items))
-        });
+        let lists = resources
+            .iter()
+            .filter(in_scope)
+            .map(|resource| async move {
+                let labels = release::selector_text(&site.release.selector);
+                let scope = Scope {
+                    labels,
+                    mentioning: last_applied::ANNOTATION,
+                    ..Scope::all(resource, site.home(), Shape::Metadata)
+                };
+                let client = if kinds::is_custom(&resource.group) {
+                    site.client.impatient(CUSTOM_KIND_PATIENCE)
+                } else {
+                    site.client.clone()
+                };
+                if let Some(since) = shares_since
+                    && let Some(found) = site.census.list(&client, &scope, since).await
+                {
+                    return (resource, Ok(found));
+                }
+                let listing = client.list(&scope, Freshness::Current).await;
+                (resource, listing.map(|listing| listing.items))
+            });
         for (resource, listing) in join_all(lists).await {
             match listing {
                 Ok(items) => {

@@ -37,6 +37,8 @@ pub(crate) struct Store {
     denied: Option<Error>,
     /// Whether there was no record before this run.
     is_new: bool,
+    /// Whether it was read before the lock was taken.
+    is_in_doubt: bool,
     /// Why the cluster does not have `stored` yet: a webhook that is down, and that the deploy may mend.
     postponed: Option<Error>,
     /// Whether a quota limits the namespace's Secrets.
@@ -68,6 +70,7 @@ impl Store {
             stored: Record::default(),
             denied: None,
             is_new: true,
+            is_in_doubt: false,
             postponed: None,
             is_rationed: false,
             within_head: BTreeMap::new(),
@@ -175,6 +178,25 @@ impl Store {
             (releases.into_iter()).find(|release| release.stored_name() == secret.name())
         };
         Ok(secrets.iter().filter_map(release).collect())
+    }
+
+    /// For one that was read before the lock was taken.
+    pub(crate) fn in_doubt(self) -> Self {
+        Self {
+            is_in_doubt: true,
+            ..self
+        }
+    }
+
+    /// The record, which is read only if `known` may not be it.
+    pub(crate) async fn unless_known(site: &Site, known: Option<Self>) -> Result<Self, Fault> {
+        match known {
+            Some(store) if !store.is_in_doubt || store.is_current(site).await => Ok(Self {
+                is_in_doubt: false,
+                ..store
+            }),
+            _ => Self::load(site).await,
+        }
     }
 
     /// Whether nobody has written the record since this was read.

@@ -3,6 +3,7 @@
 mod cover;
 mod evidence;
 mod feed;
+pub(crate) mod guesses;
 mod logs;
 mod observer;
 mod tracker;

@@ -11,7 +11,7 @@ use moorline_plan::set::shape_of;
 use moorline_verdict::{Filter, Found, Query, Unknown};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
 use super::cover;
@@ -30,6 +30,8 @@ pub(crate) struct Observer {
     watching: watch::Sender<bool>,
     changed: Arc<Notify>,
     tasks: RefCell<JoinSet<()>>,
+    /// Those of the subscriptions that no judge has asked for.
+    guessed: RefCell<Vec<AbortHandle>>,
     /// Kinds whose objects are compared with manifests, and so are read whole and at that version.
     compared: BTreeMap<GroupKind, Resource>,
 }
@@ -59,6 +61,7 @@ impl Observer {
             watching: watch::Sender::new(false),
             changed: Arc::default(),
             tasks: RefCell::default(),
+            guessed: RefCell::default(),
             compared: BTreeMap::new(),
         }
     }
@@ -83,6 +86,15 @@ impl Observer {
             Err(error) if error.is_forbidden() => Change::Failing(error),
             Err(error) => return Err(error),
         };
+        Ok(self.start_own(scope, freshness, change))
+    }
+
+    /// The same, from a current list that was `asked` for by the caller.
+    pub(crate) fn follow_own(&self, scope: Scope, listing: Listing, asked: Instant) -> ByName {
+        self.start_own(scope, Freshness::Current, Change::Listed { listing, asked })
+    }
+
+    fn start_own(&self, scope: Scope, freshness: Freshness, change: Change) -> ByName {
         let subscription = self.add(place_of(&scope), Cover::Own, freshness);
         subscription.apply(change);
         let objects = subscription.feed().objects().clone();
@@ -91,7 +103,7 @@ impl Observer {
             scope,
             self.watching.subscribe(),
         ));
-        Ok(objects)
+        objects
     }
 
     /// For a kind that the server does not serve yet: it is listed when it is first asked about.
@@ -143,7 +155,24 @@ impl Observer {
 
     /// Opens what the queries since the last call need.
     pub(crate) fn open_wanted(&self) {
-        let wanted = self.wanted.take();
+        self.open_all(self.wanted.take());
+    }
+
+    /// Lists what the judges are likely to ask for. Call it before any has asked.
+    pub(crate) fn guess(&self, queries: BTreeSet<Query>) {
+        self.guessed.replace(self.open_all(queries));
+    }
+
+    /// Call it before any write, since no rule may see a state from before that.
+    pub(crate) fn forget_guesses(&self) {
+        self.guessed.take().iter().for_each(AbortHandle::abort);
+        for subscriptions in self.subscriptions.borrow_mut().values_mut() {
+            subscriptions.retain(|it| it.cover == Cover::Own);
+        }
+    }
+
+    fn open_all(&self, wanted: BTreeSet<Query>) -> Vec<AbortHandle> {
+        let mut tasks = Vec::new();
         let mut by_place: BTreeMap<Place, Vec<&Filter>> = BTreeMap::new();
         for query in &wanted {
             by_place
@@ -165,10 +194,10 @@ impl Observer {
                 .iter()
                 .map(|subscription| &subscription.cover)
                 .collect();
-            cover::choose(&filters, &covers, may_list)
-                .into_iter()
-                .for_each(|cover| self.open(&place, cover));
+            let chosen = cover::choose(&filters, &covers, may_list).into_iter();
+            tasks.extend(chosen.map(|cover| self.open(&place, cover)));
         }
+        tasks
     }
 
     /// Lists again whatever answers these queries and was not listed since `moment`, and says whether
@@ -275,7 +304,7 @@ impl Observer {
         subscription
     }
 
-    fn open(&self, place: &Place, cover: Cover) {
+    fn open(&self, place: &Place, cover: Cover) -> AbortHandle {
         // An object is judged from a current list. What belongs to it only has to agree with that, and
         // may come from the server's cache, which is far cheaper among other people's pods.
         let freshness = match cover {
@@ -321,7 +350,7 @@ impl Observer {
             }
             subscription.list(&site.client, &scope).await;
             subscription.run(site.client, scope, watching).await;
-        });
+        })
     }
 }
 

@@ -1,10 +1,12 @@
 //! Requests grow with what changed and with the number of kinds, not with the number of objects.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use moorline_testbed::proxy::{Action, Proxy, Request};
+use moorline_testbed::wait_for;
 
 use crate::support::manifests::{config_map, deployment, service};
 use crate::support::{Launch, Project};
@@ -61,6 +63,136 @@ fn unchanged_objects_cost_no_requests() {
                 .count(),
             patches
         );
+    }
+}
+
+#[test]
+fn a_first_deploy_lists_each_of_its_kinds_once_and_no_other() {
+    let project = Project::new("first");
+    let requests = requests_of(&project, &app(10, "1"));
+    let is_write = |it: &&Request| it.method == "PATCH" && !it.is_dry_run();
+    let before = requests.iter().take_while(|it| !is_write(it));
+    let reads = before.filter(|it| it.method == "GET");
+    // Without the dry runs, the lock and the record's writes. A busy server may be asked twice.
+    let reads = BTreeSet::from_iter(reads.map(|it| (&it.path, it.parameter("labelSelector"))));
+    let mut ends = Vec::from_iter(reads.iter().filter_map(|(path, _)| path.rsplit('/').next()));
+    ends.retain(|it| *it != project.namespace().name());
+    ends.sort_unstable();
+    let expected = "configmaps deployments horizontalpodautoscalers moorline.default resourcequotas services v1 v1 version";
+    assert_eq!(ends.join(" "), expected);
+}
+
+/// Holds back each request whose path has one of the endings of a round, until all of that round have come.
+fn in_rounds<'a>(project: &'a Project, rounds: &[&str]) -> Proxy<'a> {
+    let endings = |round: &&str| {
+        Vec::from_iter(
+            round
+                .split(' ')
+                .map(|it| it.replace("NS", project.namespace().name())),
+        )
+    };
+    let (rounds, seen) = (
+        Vec::from_iter(rounds.iter().map(endings)),
+        Mutex::new(Vec::new()),
+    );
+    Proxy::start(project.cluster(), move |request| {
+        seen.lock().unwrap().push(request.path.clone());
+        let has_come = |end: &String| seen.lock().unwrap().iter().any(|it| it.ends_with(end));
+        if let Some(round) = rounds
+            .iter()
+            .find(|it| it.iter().any(|end| request.path.ends_with(end)))
+        {
+            wait_for("the rest of a round", || {
+                round.iter().all(has_come).then_some(())
+            });
+        }
+        Action::Pass
+    })
+}
+
+#[test]
+fn the_reads_of_an_unchanged_release_go_out_together() {
+    let (project, set) = (Project::new("rounds"), app(10, "1"));
+    requests_of(&project, &set);
+    let (first, own) = (
+        "namespaces/NS secrets/moorline.default",
+        "/configmaps /services /deployments",
+    );
+    let (kinds, beneath) = ("/api/v1 /apps/v1", "/pods /replicasets /endpointslices");
+    let lists = format!("{own} {beneath}");
+    for (command, rounds) in [
+        (
+            "deploy NS -f -",
+            vec![format!("{first} {kinds} /version"), lists.clone()],
+        ),
+        (
+            "plan NS -f -",
+            vec![
+                format!("{first} {kinds} /version /apis"),
+                format!("{own} /limitranges"),
+            ],
+        ),
+        (
+            "status NS",
+            vec![format!("{first} /secrets"), format!("{kinds} .v1.0"), lists],
+        ),
+    ] {
+        let proxy = in_rounds(&project, &Vec::from_iter(rounds.iter().map(String::as_str)));
+        let mut command = project.moorline(command);
+        command
+            .env("KUBECONFIG", proxy.kubeconfig())
+            .input(&set)
+            .run()
+            .exits(0);
+    }
+}
+
+#[test]
+fn a_record_that_changes_before_the_lock_is_taken_is_read_again() {
+    let project = Project::new("overtaken");
+    for (other, own, revision) in [("a", "b", 2), ("c", "d", 4)] {
+        let has_ended = Arc::new(Mutex::new(false));
+        let (gate, is_locking) = (has_ended.clone(), Arc::new(AtomicUsize::new(0)));
+        let claims = is_locking.clone();
+        let proxy = Proxy::start(project.cluster(), move |request| {
+            if request.path.ends_with("/leases") {
+                claims.fetch_add(1, Ordering::SeqCst);
+                wait_for("the other deploy", || gate.lock().unwrap().then_some(()));
+            }
+            Action::Pass
+        });
+        let mut command = project.moorline("deploy NS -f - --allow-mass-prune -o json");
+        let mut running = command
+            .env("KUBECONFIG", proxy.kubeconfig())
+            .input(&config_map(own, "1"))
+            .start();
+        wait_for("the claim", || {
+            (is_locking.load(Ordering::SeqCst) > 0).then_some(())
+        });
+        project
+            .moorline("deploy NS -f - --allow-mass-prune")
+            .input(&config_map(other, "1"))
+            .run()
+            .exits(0);
+        *has_ended.lock().unwrap() = true;
+        let run = running.finish();
+        assert_eq!(run.exits(0).json()["revision"], revision);
+        assert_eq!(run.json()["pruned"][0]["name"], other);
+    }
+}
+
+#[test]
+fn pods_that_were_listed_before_a_repair_are_listed_again() {
+    let (project, set) = (Project::new("guessed"), app(10, "1"));
+    requests_of(&project, &set);
+    project.kubectl("scale deployment/web-0 --replicas 0", "");
+    let requests = requests_of(&project, &set);
+    let write = requests
+        .iter()
+        .rposition(|it| it.method == "PATCH")
+        .unwrap();
+    for part in [&requests[..write], &requests[write..]] {
+        assert!(part.iter().any(|it| it.path.ends_with("/pods")));
     }
 }
 
