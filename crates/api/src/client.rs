@@ -119,6 +119,11 @@ impl Client {
             .await;
     }
 
+    /// Whether [`Self::server_time`] is the server's.
+    pub(crate) fn knows_time(&self) -> bool {
+        self.state().last_answer.is_some()
+    }
+
     /// Zero, unless the link is slow.
     pub(crate) fn lag(&self) -> Duration {
         self.state().lag

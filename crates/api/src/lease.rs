@@ -64,7 +64,7 @@ impl Lock {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             holder: holder.to_owned(),
-            extension: Duration::from_secs(client.lag().as_secs() * 2),
+            extension: extension_for(client),
             stored: Mutex::new(Value::Null),
         };
         let started = Instant::now();
@@ -103,6 +103,11 @@ impl Lock {
                 tokio::time::sleep(retry::jitter(RETRY_EVERY)).await;
             };
         }
+    }
+
+    /// False if it was taken before the link had shown itself to be slow, and so for too short a time.
+    pub fn suits_link(&self) -> bool {
+        self.lease.extension >= extension_for(&self.lease.client)
     }
 
     /// A handle whose writes wait while the lock is in doubt, and fail once it is lost.
@@ -198,14 +203,15 @@ impl Lease {
     /// Writes our name over `current`, or creates the Lease if that is null.
     async fn claim(&self, client: &Client, current: &Value) -> Result<(), Error> {
         // The server's clock, so that others can compare it with theirs whatever ours says.
-        let now = format!("{:.6}", client.server_time());
+        // A claim that goes out before its first answer has only the time of creation.
+        let now = (client.knows_time()).then(|| format!("{:.6}", client.server_time()));
         let since = current["spec"]["acquireTime"]
             .as_str()
             .filter(|_| holder_of(current) == self.holder);
         let spec = json!({
             "holderIdentity": self.holder,
             "leaseDurationSeconds": (DURATION + self.extension).as_secs(),
-            "acquireTime": since.unwrap_or(&now),
+            "acquireTime": since.or(now.as_deref()),
             "renewTime": now,
         });
         self.write(client, current, spec).await
@@ -268,6 +274,10 @@ impl Lease {
     }
 }
 
+fn extension_for(client: &Client) -> Duration {
+    Duration::from_secs(client.lag().as_secs() * 2)
+}
+
 fn version_of(lease: &Value) -> Value {
     json!({"uid": lease["metadata"]["uid"], "resourceVersion": lease["metadata"]["resourceVersion"]})
 }
@@ -284,6 +294,9 @@ fn is_free(lease: &Value, unchanged_for: Duration, server_time: Timestamp) -> bo
         .map_or(DURATION, Duration::from_secs);
     let renewed = lease["spec"]["renewTime"]
         .as_str()
+        .or(lease["metadata"]["creationTimestamp"]
+            .as_str()
+            .filter(|_| lease["spec"]["acquireTime"].is_null()))
         .and_then(|time| time.parse::<Timestamp>().ok());
     let age =
         renewed.and_then(|renewed| Duration::try_from(server_time.duration_since(renewed)).ok());
@@ -309,6 +322,18 @@ mod tests {
     fn a_live_lease_is_not_free() {
         assert!(!free("other", "2030-01-01T11:59:58Z", 2));
         assert!(!free("other", "2030-01-01T11:59:44Z", 14));
+    }
+
+    #[test]
+    fn a_lease_that_was_never_renewed_is_as_old_as_its_creation() {
+        let now = "2030-01-01T12:00:00Z".parse().unwrap();
+        for (created, expected) in [
+            ("2030-01-01T11:59:44Z", false),
+            ("2030-01-01T11:59:43Z", true),
+        ] {
+            let lease = json!({"metadata": {"creationTimestamp": created}, "spec": {"holderIdentity": "other"}});
+            assert_eq!(is_free(&lease, Duration::ZERO, now), expected);
+        }
     }
 
     #[test]

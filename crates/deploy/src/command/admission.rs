@@ -13,7 +13,7 @@ use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, FaultClass, Foresight, Settings, Target, helm, set};
 use moorline_verdict::Timeouts;
 
-use super::supervisor::Stop;
+use super::supervisor::{Stop, Supervisor};
 use crate::chart::{self, Charted, Spare};
 use crate::site::Site;
 use crate::store::Store;
@@ -52,10 +52,16 @@ pub(super) struct Admitted {
     pub(super) store: Option<Store>,
 }
 
+/// What comes after [`enter`], and so can begin with its first request.
+pub(super) enum Purpose<'a> {
+    Deploy(&'a Supervisor<'a>),
+    Check,
+    Plan,
+}
+
 /// Older servers accept unknown fields without a word.
 const OLDEST_SERVER: (u32, u32) = (1, 25);
 
-/// `surveys` says that every kind of the cluster will be asked about.
 pub(super) async fn enter(
     target: &Target,
     settings: &Settings,
@@ -65,7 +71,7 @@ pub(super) async fn enter(
         foresight,
     }: Input,
     session: &Session,
-    surveys: bool,
+    purpose: Purpose<'_>,
 ) -> Result<(Site, Entry), Stop> {
     session.emit(Event::Phase(Phase::Initializing));
     let Loaded {
@@ -98,9 +104,17 @@ pub(super) async fn enter(
     let is_home = |id: &ObjectId| id.kind.is("", "Namespace") && id.name == target.namespace;
     let creates_namespace =
         declares_namespace || settings.create_namespace || foresight.ahead.iter().any(is_home);
-    let early = async |site: &Site| match chart {
-        Some(_) => None,
-        None => read_early(site, &documents, surveys).await,
+    let early = async |site: &Site| {
+        if let Purpose::Deploy(supervisor) = purpose
+            && faults.is_empty()
+            && !settings.protects(site.home())
+        {
+            supervisor.claim(site);
+        }
+        match chart {
+            Some(_) => None,
+            None => read_early(site, &documents, matches!(purpose, Purpose::Plan)).await,
+        }
     };
     let (mut site, first_seen) =
         match Site::connect_while(target, session, creates_namespace, early).await {

@@ -7,7 +7,7 @@ use moorline_plan::hooks::Hooks;
 use moorline_plan::{Ending, Fault, FaultClass, RunOutcome, Settings, Target};
 use tokio::time::Instant;
 
-use super::admission::{Admitted, Entry, Input, admit, enter};
+use super::admission::{Admitted, Entry, Input, Purpose, admit, enter};
 use super::definitions;
 use super::preparation::{HookChoice, PrepareOptions, Prepared, prepare};
 use super::rollback::undo_held;
@@ -49,7 +49,13 @@ pub async fn deploy(
     let mut supervisor = Supervisor::new(settings, session);
     let report = async {
         let (mut site, mut entry) = supervisor
-            .run(enter(target, settings, input, session, false))
+            .run(enter(
+                target,
+                settings,
+                input,
+                session,
+                Purpose::Deploy(&supervisor),
+            ))
             .await?;
         supervisor.note_site(&site);
         let planned = plan_locked(&mut supervisor, &mut site, &mut entry).await?;
@@ -72,7 +78,7 @@ pub async fn check(
     let began = Instant::now();
     let state = async {
         let (mut site, mut entry) = supervisor
-            .run(enter(target, settings, input, session, false))
+            .run(enter(target, settings, input, session, Purpose::Check))
             .await?;
         supervisor.note_site(&site);
         let planned = examine(&mut supervisor, &mut site, &mut entry, false).await?;

@@ -11,7 +11,7 @@ use moorline_plan::{
 };
 use moorline_verdict::{Outcome, Policy, Reason};
 
-use super::admission::{Admitted, Input, admit, enter};
+use super::admission::{Admitted, Input, Purpose, admit, enter};
 use super::preparation::{HookChoice, PrepareOptions, Prepared, other_project, prepare};
 use super::releases::existing_record;
 use super::restoration::stored_set;
@@ -37,7 +37,7 @@ pub async fn plan(
     let mut plan = PlanReport::default();
     let report = async {
         let (site, mut entry) = supervisor
-            .run(enter(target, settings, input, session, true))
+            .run(enter(target, settings, input, session, Purpose::Plan))
             .await?;
         supervisor.note_site(&site);
         let Admitted {

@@ -9,6 +9,7 @@ use futures::future::join;
 use moorline_api::{Acquisition, Error, Lock};
 use moorline_plan::{Ending, Fault, FaultClass, Settings, Stopped, Target, digest};
 use moorline_verdict::Timeouts;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::hooks::HookRunner;
@@ -23,6 +24,8 @@ pub(super) struct Supervisor<'a> {
     started: Instant,
     deadline: Option<Instant>,
     lock: Option<Lock>,
+    /// A try for the lock that went out with the first request.
+    claim: Cell<Option<JoinHandle<Result<Acquisition, Error>>>>,
     /// Why the user can take no lock.
     pub(super) lock_denied: Option<Error>,
     context: Option<String>,
@@ -48,6 +51,7 @@ impl<'a> Supervisor<'a> {
             started: Instant::now(),
             deadline: None,
             lock: None,
+            claim: Cell::default(),
             lock_denied: None,
             context: None,
             release: None,
@@ -163,17 +167,78 @@ impl<'a> Supervisor<'a> {
             (Some(site.context.clone()), Some(site.release.name.clone()));
     }
 
+    /// Tries once for the lock, without waiting. [`Self::lock`] or [`Self::finish`] takes up the result.
+    pub(super) fn claim(&self, site: &Site) {
+        let (client, namespace, name) = (
+            site.client.clone(),
+            site.home().to_owned(),
+            site.release.stored_name(),
+        );
+        let claim = async move {
+            Lock::acquire(
+                &client,
+                (&namespace, &name),
+                &holder(),
+                Duration::ZERO,
+                |_| {},
+            )
+            .await
+        };
+        self.claim.set(Some(tokio::spawn(claim)));
+    }
+
+    /// What became of [`Self::claim`], unless it has to be made again.
+    async fn claimed(&self) -> Result<Option<Result<Acquisition, Error>>, Stop> {
+        let Some(mut claim) = self.claim.take() else {
+            return Ok(None);
+        };
+        let ended = self.run(async { Ok((&mut claim).await) }).await;
+        Ok(match ended.inspect_err(|_| self.claim.set(Some(claim)))? {
+            Ok(Ok(Acquisition::Held(lock))) if !lock.suits_link() => {
+                self.part_with(lock.release()).await;
+                None
+            }
+            Ok(Ok(Acquisition::Busy(_))) | Err(_) => None,
+            // The namespace, and the rights in it, may have come since.
+            Ok(Err(error)) if matches!(error.code(), Some(403 | 404)) => None,
+            Ok(result) => Some(result),
+        })
+    }
+
     /// Takes the release's lock, and makes the site's writes depend on it.
     pub(super) async fn lock(&mut self, site: &mut Site) -> Result<(), Stop> {
         if self.lock.is_some() {
             return Ok(());
         }
-        let holder = format!(
-            "{} (run {})",
-            runner(),
-            digest::random_text(digest::HEX_DIGITS, 8)
-        );
-        let name = site.release.stored_name();
+        let acquired = match self.claimed().await? {
+            Some(acquired) => acquired,
+            None => self.acquire(site).await?,
+        };
+        match acquired {
+            Ok(Acquisition::Held(lock)) => {
+                site.client = lock.guard(&site.client);
+                self.lock = Some(lock);
+            }
+            Ok(Acquisition::Busy(holder)) => {
+                let (release, waited) = (&site.release.name, self.settings.lock_timeout.as_secs());
+                let fault = Fault::new(
+                    FaultClass::Safeguard,
+                    format!(
+                        "Release {release} is locked by {holder}, which did not end within {waited}s"
+                    ),
+                );
+                return Err(fault.advise("Try again later, or raise --lock-timeout. The lock of a killed run frees itself within 20s.").into());
+            }
+            Err(error) if error.is_forbidden() || gate_of(&error).is_some() => {
+                self.lock_denied = Some(error)
+            }
+            Err(error) => return Err(failed_to("take the release's lock", &error).into()),
+        }
+        Ok(())
+    }
+
+    async fn acquire(&mut self, site: &Site) -> Result<Result<Acquisition, Error>, Stop> {
+        let (holder, name) = (holder(), site.release.stored_name());
         let is_waiting = Cell::new(false);
         let on_wait = |holder: &str| {
             is_waiting.set(true);
@@ -197,27 +262,7 @@ impl<'a> Supervisor<'a> {
         {
             self.lock = Some(lock);
         }
-        match acquired? {
-            Ok(Acquisition::Held(lock)) => {
-                site.client = lock.guard(&site.client);
-                self.lock = Some(lock);
-            }
-            Ok(Acquisition::Busy(holder)) => {
-                let (release, waited) = (&site.release.name, self.settings.lock_timeout.as_secs());
-                let fault = Fault::new(
-                    FaultClass::Safeguard,
-                    format!(
-                        "Release {release} is locked by {holder}, which did not end within {waited}s"
-                    ),
-                );
-                return Err(fault.advise("Try again later, or raise --lock-timeout. The lock of a killed run frees itself within 20s.").into());
-            }
-            Err(error) if error.is_forbidden() || gate_of(&error).is_some() => {
-                self.lock_denied = Some(error)
-            }
-            Err(error) => return Err(failed_to("take the release's lock", &error).into()),
-        }
-        Ok(())
+        acquired
     }
 
     /// A fault if another run may be writing to the release by now.
@@ -275,7 +320,14 @@ impl<'a> Supervisor<'a> {
 
     /// Frees the lock, and completes the report with what the whole run knows.
     pub(super) async fn finish(self, report: Result<Report, Stop>) -> Report {
-        if let Some(lock) = self.lock {
+        let mut lock = self.lock;
+        if let Some(claim) = self.claim.take()
+            && let Ok(Ok(Ok(Acquisition::Held(held)))) =
+                tokio::time::timeout(PARTING_TIME, claim).await
+        {
+            lock = Some(held);
+        }
+        if let Some(lock) = lock {
             lock.release().await;
         }
         let mut report = report.unwrap_or_else(Stop::into_report);
@@ -373,6 +425,15 @@ pub(super) async fn release_names(site: &Site) -> Vec<String> {
 fn lock_lost(error: &Error) -> Fault {
     Fault::new(FaultClass::Safeguard, format!("Stopped, because {error}"))
         .advise("Deploy again when that run has ended.")
+}
+
+/// Another for each claim.
+fn holder() -> String {
+    format!(
+        "{} (run {})",
+        runner(),
+        digest::random_text(digest::HEX_DIGITS, 8)
+    )
 }
 
 /// Who runs this, as `user@host`.

@@ -123,7 +123,7 @@ fn the_reads_of_an_unchanged_release_go_out_together() {
     for (command, rounds) in [
         (
             "deploy NS -f -",
-            vec![format!("{first} {kinds} /version"), lists.clone()],
+            vec![format!("{first} {kinds} /version /leases"), lists.clone()],
         ),
         (
             "plan NS -f -",
@@ -145,6 +145,27 @@ fn the_reads_of_an_unchanged_release_go_out_together() {
             .run()
             .exits(0);
     }
+}
+
+#[test]
+fn a_lock_that_was_claimed_for_a_set_that_is_then_refused_is_freed() {
+    let project = Project::new("claimed");
+    let proxy = Proxy::start(project.cluster(), |_| Action::Pass);
+    let mut command = project.moorline("deploy NS -f -");
+    let twice = config_map("a", "1").repeat(2);
+    command
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .input(&twice)
+        .run()
+        .exits(1);
+    let of_lock = proxy
+        .requests()
+        .into_iter()
+        .filter(|it| it.path.contains("/leases"));
+    let methods = Vec::from_iter(of_lock.map(|it| it.method.to_string()));
+    assert_eq!(methods[0], "POST");
+    let leases = project.namespace().path("coordination.k8s.io/v1", "leases");
+    assert!(project.cluster().list(&leases).is_empty());
 }
 
 #[test]

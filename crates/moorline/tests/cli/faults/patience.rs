@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use moorline_testbed::proxy::{Action, Proxy, Relay};
+use moorline_testbed::proxy::{Action, Proxy, Relay, Request};
 use serde_json::json;
 
 use super::{deploy, small_project};
@@ -22,15 +22,23 @@ fn a_tunnel_may_take_its_time_to_open() {
 #[test]
 fn a_slow_first_answer_is_waited_for_and_lengthens_the_lock() {
     let project = small_project("slow-answer");
-    let proxy = Proxy::start(project.cluster(), |request| match request.index {
-        0 => Action::Delay(Duration::from_secs(7)),
-        _ => Action::Pass,
+    let first = format!("/api/v1/namespaces/{}", project.namespace().name());
+    let proxy = Proxy::start(project.cluster(), move |request| {
+        match request.path == first {
+            true => Action::Delay(Duration::from_secs(7)),
+            false => Action::Pass,
+        }
     });
     deploy(&project, &proxy.kubeconfig(), "").run().exits(0);
     let requests = proxy.requests();
-    let claim = requests
+    // The claim that went out with the first request is too short, and must be made again before any write.
+    let is_of_lock = |request: &&Request| request.path.contains("/leases");
+    let before = requests
         .iter()
-        .find(|request| request.json()["kind"] == "Lease");
+        .take_while(|it| !it.is_write() || is_of_lock(it));
+    let claim = before
+        .filter(|request| request.json()["kind"] == "Lease")
+        .last();
     let seconds = claim.unwrap().json()["spec"]["leaseDurationSeconds"].as_u64();
     assert!(seconds >= Some(15 + 2 * 7), "{seconds:?}");
 }
