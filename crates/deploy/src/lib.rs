@@ -10,6 +10,7 @@ mod command;
 mod declare;
 mod event;
 mod execute;
+mod freeing;
 mod helm;
 mod hooks;
 mod judging;

@@ -220,6 +220,12 @@ impl Observer {
         confirmed
     }
 
+    /// Ends all watches, and gives up their copies.
+    pub(super) fn into_feeds(self) -> Vec<Feed> {
+        let subscriptions = self.subscriptions.take().into_values().flatten();
+        Vec::from_iter(subscriptions.map(|it| std::mem::take(&mut *it.feed())))
+    }
+
     pub(super) fn is_listing(&self) -> bool {
         self.subscriptions
             .borrow()

@@ -26,6 +26,7 @@ use self::views::View;
 use self::watched::Watched;
 use super::Observer;
 use super::evidence::SavedLogs;
+use crate::freeing::free;
 use crate::secrets::QuotingPods;
 use crate::site::Site;
 use crate::{Event, ObjectReport, TimedSection};
@@ -87,6 +88,13 @@ impl Tracker {
             former_templates: BTreeMap::new(),
             menders: Arc::default(),
         }
+    }
+
+    pub(crate) fn close(self) {
+        free(
+            self.watched.len(),
+            (self.watched, self.observer.into_feeds()),
+        );
     }
 
     pub(crate) fn health_rules(&self) -> &HealthRules {

@@ -19,6 +19,7 @@ use serde_json::json;
 use super::preparation::Prepared;
 use super::supervisor::{Stop, Supervisor};
 use crate::chart::Charted;
+use crate::freeing::free;
 use crate::hooks::HookRunner;
 use crate::site::{Site, failed_to};
 use crate::store::Store;
@@ -85,7 +86,9 @@ pub(super) async fn roll_out(
     }
     let Some(basis) = basis else {
         let ended = supervisor.run(first.run(supervisor)).await;
-        return first.end(supervisor, ended).await;
+        let rolled_out = first.end(supervisor, ended).await;
+        free(plan.objects.len(), plan);
+        return rolled_out;
     };
     let again = supervisor.run(async {
         if !first.run_first_hooks(supervisor).await? {

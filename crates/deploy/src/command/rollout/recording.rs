@@ -154,6 +154,7 @@ impl Rollout<'_> {
             }
         }
         let (revision, chart) = (self.revision(), self.provenance.chart.as_ref());
+        self.tracker.close();
         RolledOut {
             changed_release: revision.is_some()
                 && self.ledger.is_unproven()
