@@ -99,7 +99,7 @@ impl Stored for Record {
 }
 
 impl Record {
-    /// `is_new` is false for a cluster that is taken on, whose pods may depend on policies having no effect.
+    /// `is_new` is false for a cluster that is adopted, whose pods may depend on policies having no effect.
     pub(crate) fn new(name: &str, settings: &Settings, is_new: bool) -> Self {
         Self {
             name: name.to_owned(),

@@ -1,6 +1,6 @@
 //! Carries a change of the list `kubeadm` into the documents that a cluster has.
 //!
-//! Only what the file has changed is changed, so a cluster that was taken on keeps its own settings.
+//! Only what the file has changed is changed, so a cluster that was adopted keeps its own settings.
 
 use std::collections::BTreeSet;
 

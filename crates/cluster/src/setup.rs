@@ -127,7 +127,7 @@ impl Blueprint<'_> {
         }
     }
 
-    /// A host of a cluster that was taken on may have a balancer already, and keeps it.
+    /// A host of a cluster that was adopted may have a balancer already, and keeps it.
     fn has_balancer(&self, facts: &Facts) -> bool {
         self.cluster.is_none_or(Cluster::uses_local_balancer) && !has_other_balancer(facts)
     }

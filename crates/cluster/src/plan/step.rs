@@ -248,9 +248,9 @@ impl Step {
             } => Some(
                 match record.network.mesh_network {
                     Some(_) => {
-                        "take on the existing cluster, and move its pods' network to the mesh"
+                        "adopt the existing cluster, and move its pods' network to the mesh"
                     }
-                    None => "take on the existing cluster",
+                    None => "adopt the existing cluster",
                 }
                 .to_owned(),
             ),

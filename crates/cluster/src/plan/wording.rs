@@ -115,7 +115,7 @@ impl fmt::Display for Step {
             Self::Init { api, .. } => write!(f, "kubeadm init, advertising {api}"),
             Self::Record { change, .. } => match change {
                 Change::Found => f.write_str("record the new cluster"),
-                Change::Adopt => f.write_str("take on the existing cluster"),
+                Change::Adopt => f.write_str("adopt the existing cluster"),
                 Change::Mesh { is_on: true } => {
                     f.write_str("record that the mesh is the pods' network")
                 }

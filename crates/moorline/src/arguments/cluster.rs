@@ -28,7 +28,7 @@ pub(crate) enum Cluster {
     Apply {
         #[command(flatten)]
         file: ClusterFile,
-        /// Do not ask before removing a node, taking on a cluster, moving its network or stopping a host unit
+        /// Do not ask before removing a node, adopting a cluster, moving its network or stopping a host unit
         #[arg(long)]
         yes: Option<bool>,
         #[command(flatten)]

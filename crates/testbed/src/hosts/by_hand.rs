@@ -1,4 +1,4 @@
-//! A cluster made with kubeadm's own commands: one to take on, and one to compare with.
+//! A cluster made with kubeadm's own commands: one to adopt, and one to compare with.
 
 use serde_json::{Value, json};
 

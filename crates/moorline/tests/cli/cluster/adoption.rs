@@ -57,7 +57,7 @@ fn a_cluster_is_taken_on_without_rejoining_and_its_worker_removed() {
     lab.cluster("apply")
         .run()
         .exits(1)
-        .says(&["would take on the existing cluster"]);
+        .says(&["would adopt the existing cluster"]);
     lab.apply().omits(&["kubeadm"]);
     assert_eq!(identities(), before);
     assert_eq!(
