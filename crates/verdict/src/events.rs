@@ -20,7 +20,7 @@ pub(crate) fn failed_create(
     workload: &Value,
     pods: &[Arc<Value>],
 ) -> Option<Symptom> {
-    if !cx.has_lasted(&format!("short of pods {}", workload.uid()), PATIENCE) {
+    if !cx.is_stuck(&format!("short of pods {}", workload.uid())) {
         return None;
     }
     let event = latest(cx, workload, &["FailedCreate"])?;
@@ -47,7 +47,7 @@ pub(crate) fn failed_create(
 /// A controller's latest warning about the subject, once that has been stuck for a while.
 pub(crate) fn complaint(cx: &mut RuleContext, reasons: &[&str]) -> Option<String> {
     let event = cx
-        .has_lasted("stuck", PATIENCE)
+        .is_stuck("stuck")
         .then(|| latest(cx, cx.live, reasons))??;
     Some(event["message"].text().to_owned())
 }
