@@ -75,7 +75,10 @@ pub async fn serve(input: &str, daemon: &Daemon, say: &dyn Fn(&str)) -> Result<(
         } => node()?.publish(&configuration, &addons, limit).await,
         Request::Upgrade { upgrade, limit } => node()?.upgrade(&upgrade, limit).await,
         Request::ChangeKubelet { change, limit } => node()?.change_kubelet(&change, limit).await,
-        Request::AwaitStaticPods { limit } => static_pods::await_steady(limit).await,
+        Request::AwaitStaticPods { limit } => {
+            let _hastening = static_pods::hasten_api_server()?;
+            static_pods::await_steady(limit).await
+        }
         Request::RenewCertificates {
             configuration,
             limit,

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
-use std::net::TcpStream;
+use std::net::{SocketAddrV4, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use super::local::{self, Here};
 use super::run;
-use crate::names::COMPONENTS;
+use crate::names::{COMPONENTS, ETCD_CLIENT_PORT};
 
 pub(super) const ALL: [&str; 4] = ["etcd", COMPONENTS[0], COMPONENTS[1], COMPONENTS[2]];
 const PAUSE: Duration = Duration::from_millis(250);
@@ -128,22 +128,19 @@ pub(super) async fn await_steady(limit: Duration) -> Result<(), String> {
 /// kubelet makes before it starts the new etcd, until the node counted as down.
 pub(super) fn hasten_api_server() -> Result<Sender<()>, String> {
     let (api, (kept, dropped)) = (local::api()?, mpsc::channel());
-    let is_listening = move || {
-        TcpStream::connect_timeout(&api.into(), HEALTH_LIMIT)
-            .err()
-            .is_none_or(|error| error.kind() != ErrorKind::ConnectionRefused)
-    };
+    // It stops listening seconds before its process ends.
+    let etcd = SocketAddrV4::new(*api.ip(), ETCD_CLIENT_PORT);
     thread::spawn(move || {
         let (mut serving, mut last) = (None, Instant::now());
-        let mut ends_left = process("etcd").map_or(0, |_| MOST_ENDS);
+        let mut ends_left = if is_listening(etcd) { MOST_ENDS } else { 0 };
         while dropped.recv_timeout(PAUSE * 2) == Err(RecvTimeoutError::Timeout) {
             let Some(current) = process("kube-apiserver") else {
                 continue;
             };
-            if ends_left > 0 && process("etcd").is_none() {
+            if ends_left > 0 && !is_listening(etcd) {
                 ends_left -= 1;
                 let _ = kill_process(current, Signal::KILL);
-            } else if is_listening() {
+            } else if is_listening(api) {
                 (serving, last) = (Some(current), Instant::now());
             } else if serving == Some(current) && last.elapsed() > GRACE {
                 let _ = kill_process(current, Signal::KILL);
@@ -151,6 +148,12 @@ pub(super) fn hasten_api_server() -> Result<Sender<()>, String> {
         }
     });
     Ok(kept)
+}
+
+fn is_listening(address: SocketAddrV4) -> bool {
+    TcpStream::connect_timeout(&address.into(), HEALTH_LIMIT)
+        .err()
+        .is_none_or(|error| error.kind() != ErrorKind::ConnectionRefused)
 }
 
 /// A kubelet waits up to five minutes before it tries a crashed pod again, and forgets that in a restart.

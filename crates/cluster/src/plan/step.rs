@@ -247,9 +247,7 @@ impl Step {
                 record,
             } => Some(
                 match record.network.mesh_network {
-                    Some(_) => {
-                        "adopt the existing cluster, and move its pods' network to the mesh"
-                    }
+                    Some(_) => "adopt the existing cluster, and move its pods' network to the mesh",
                     None => "adopt the existing cluster",
                 }
                 .to_owned(),

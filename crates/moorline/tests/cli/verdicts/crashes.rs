@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::objects::*;
 use super::story::*;
-use crate::support::Project;
+use crate::support::{Launch, Project};
 
 const CRASH: &[&str] = &["lines=40", "log=no database", "exit=3"];
 
