@@ -192,8 +192,8 @@ fn a_missing_secret_is_shown_at_once_and_passes_when_it_appears() {
         .exits(1)
         .judges("Deployment/lasting", "failed")
         .because("VolumeMount", "secret \"never\" not found");
-    let status = project.moorline("status NS CTX --release lasting --output json");
-    status
+    project
+        .moorline("status NS CTX --release lasting --output json")
         .run()
         .exits(1)
         .judges("Deployment/lasting", "failed")
