@@ -13,7 +13,8 @@ use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, FaultClass, Foresight, Settings, Target, helm, set};
 use moorline_verdict::Timeouts;
 
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::chart::{self, Charted, Spare};
 use crate::site::Site;
 use crate::store::Store;

@@ -4,7 +4,7 @@ use moorline_object::kinds;
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Progress, helm};
 
 use super::preparation::Prepared;
-use super::supervisor::Stop;
+use super::stop::Stop;
 use crate::execute;
 use crate::judging::start_judging;
 use crate::site::Site;

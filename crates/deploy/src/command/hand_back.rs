@@ -8,7 +8,8 @@ use moorline_plan::{Ending, Fault, FaultClass, Settings, Target, set};
 use serde_json::{Value, json};
 
 use super::releases::existing_record;
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::helm::{HANDED_BACK, Records};
 use crate::prune::{Heir, let_go};
 use crate::site::{Site, failed_to};

@@ -5,18 +5,16 @@ use std::collections::BTreeMap;
 use futures::future::{join, join_all, join4};
 use moorline_object::{GroupKind, ObjectId};
 use moorline_plan::hooks::{Hooks, Point};
-use moorline_plan::merge::edits;
 use moorline_plan::prune::{Candidate, Decision, Gaps, Moment, candidates, mass_prune_refusal};
 use moorline_plan::record::{Occasion, Record, Rendered};
-use moorline_plan::set::Method;
 use moorline_plan::{
-    Declared, Fault, FaultClass, ObjectPlan, Operation, Plan, Planner, PruneScope, Settings,
-    Warning, definitions, digest, one_offs, takeover, waves,
+    Declared, Fault, FaultClass, ObjectPlan, Plan, Planner, PruneScope, Settings, Warning,
+    definitions, digest, one_offs, takeover, waves,
 };
 use serde_json::Value;
 
-use super::supervisor::Stop;
-use super::{obstacles, piped_helm};
+use super::stop::Stop;
+use super::{obstacles, piped_helm, remarks};
 use crate::chart::Charted;
 use crate::execute::{Detail, Preview};
 use crate::site::{Site, gate_of};
@@ -312,8 +310,8 @@ pub(super) async fn prepare(
         observer.forget_guesses();
     }
     for object in &plan.objects {
-        warn_of_additions(site, object);
-        tell_of_kept_count(site, object);
+        remarks::warn_of_additions(site, object);
+        remarks::tell_of_kept_count(site, object);
     }
     Ok(Prepared {
         plan,
@@ -389,49 +387,6 @@ async fn learn_quoted_secrets(site: &Site, objects: &[ObjectPlan]) {
         )
     });
     join(join_all(reads), secrets::of_history(site)).await;
-}
-
-fn tell_of_kept_count(site: &Site, object: &ObjectPlan) {
-    let declared = &object.declared.manifest["spec"]["replicas"];
-    let live = object
-        .before
-        .as_deref()
-        .map(|live| &live["spec"]["replicas"]);
-    let differs = |live: &&serde_json::Value| declared.is_number() && declared != *live;
-    if let Some(live) = live
-        .filter(differs)
-        .filter(|_| object.keeps_replicas && object.writes())
-    {
-        site.session.notice(format!(
-            "{} keeps its autoscaler's count of {live}; --replicas manifest would set {declared}",
-            object.id()
-        ));
-    }
-}
-
-/// No deploy removes them, so what runs is more than what was declared.
-fn warn_of_additions(site: &Site, object: &ObjectPlan) {
-    const NAMED: usize = 3;
-    let Some(live) = object.before.as_deref().filter(|_| {
-        object.declared.method == Method::Apply && object.operation != Operation::Recreate
-    }) else {
-        return;
-    };
-    let Declared {
-        manifest, ceded, ..
-    } = &object.declared;
-    let narrow = |set: &mut Value| ceded.remove_from_set(set, manifest, live);
-    for (manager, paths) in edits::additions(&object.claimed(live), manifest, narrow) {
-        let more = match paths.len().saturating_sub(NAMED) {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        let named = paths.into_iter().take(NAMED).collect::<Vec<_>>().join(", ");
-        site.session.warn_about(
-            Some(object.declared.source.to_string()),
-            format!("{manager} added {named}{more} to {}, which stays; declare it, or remove it by hand", object.id()),
-        );
-    }
 }
 
 /// `gaps` is `None` for a stored revision, which lacks nothing.

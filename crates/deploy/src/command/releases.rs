@@ -10,7 +10,8 @@ use moorline_plan::record::Record;
 use moorline_plan::{Fault, FaultClass, Membership, Release, Settings, Target};
 use serde_json::Value;
 
-use super::supervisor::{Stop, Supervisor, release_names};
+use super::stop::Stop;
+use super::supervisor::{Supervisor, release_names};
 use crate::site::{Site, failed_to};
 use crate::store::Store;
 use crate::{

@@ -12,7 +12,8 @@ use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState};
 use moorline_verdict::{Subject, Write};
 use serde_json::{Value, json};
 
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::site::{Site, failed_to};
 use crate::watch::{Observer, Tracker, Wait};
 use crate::{Awaited, Event, ObjectReport, Phase, Report, Session, Takeover};

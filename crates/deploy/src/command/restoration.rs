@@ -11,7 +11,7 @@ use moorline_plan::{Declared, Fault, Settings};
 use moorline_verdict::annotations;
 use serde_json::Value;
 
-use super::supervisor::Stop;
+use super::stop::Stop;
 use crate::site::Site;
 use crate::store::Store;
 use crate::{declare, observe};

@@ -8,7 +8,8 @@ use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState, dig
 use moorline_verdict::{Subject, Write};
 use serde_json::{Value, json};
 
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::site::{Site, failed_to};
 use crate::watch::{LogStreams, Observer, Tracker, Wait};
 use crate::{Awaited, Event, ObjectReport, Phase, Report, Session, Takeover, secrets};

@@ -6,7 +6,8 @@ use moorline_plan::{Ending, Fault, FaultClass, RunOutcome, Settings, Target};
 
 use super::releases::existing_record;
 use super::restoration::stored_hooks;
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::hooks::{HookRunner, Setting};
 use crate::{Event, Phase, Report, Session};
 

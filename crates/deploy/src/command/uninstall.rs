@@ -10,7 +10,8 @@ use moorline_plan::{Ending, Fault, KeepReason, Kept, Settings, Target};
 
 use super::releases::{no_such_release, readable_record};
 use super::restoration::stored_hooks;
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::helm::Records;
 use crate::hooks::{HookRunner, Setting};
 use crate::prune::{Heir, Patience};

@@ -199,8 +199,11 @@ impl Store {
         }
     }
 
-    /// Whether nobody has written the record since this was read.
+    /// Whether nobody has written the record since this was read. Rights that were lacking may have come.
     pub(crate) async fn is_current(&self, site: &Site) -> bool {
+        if self.denied.is_some() {
+            return false;
+        }
         let name = site.release.stored_name();
         let head = site
             .client

@@ -7,7 +7,8 @@ use moorline_plan::hooks::{Due, Point};
 use moorline_plan::{ObjectPlan, Wave, helm};
 
 use super::Rollout;
-use crate::command::supervisor::{Stop, Supervisor};
+use crate::command::stop::Stop;
+use crate::command::supervisor::Supervisor;
 use crate::hooks::{HookRunner, Setting};
 use crate::store::Store;
 use crate::watch::Wait;

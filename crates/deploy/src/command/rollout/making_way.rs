@@ -7,7 +7,7 @@ use moorline_object::{ObjectId, kinds};
 use moorline_plan::{Fault, Kept, Turn};
 
 use super::Rollout;
-use crate::command::supervisor::Stop;
+use crate::command::stop::Stop;
 use crate::prune::{self, Patience};
 use crate::store::room;
 

@@ -17,7 +17,8 @@ use moorline_plan::{Declared, Fault, Ledger, ObjectPlan, Plan, Progress, Setting
 use serde_json::json;
 
 use super::preparation::Prepared;
-use super::supervisor::{Stop, Supervisor};
+use super::stop::Stop;
+use super::supervisor::Supervisor;
 use crate::chart::Charted;
 use crate::freeing::free;
 use crate::hooks::HookRunner;

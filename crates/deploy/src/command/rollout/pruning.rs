@@ -9,7 +9,7 @@ use moorline_plan::{Kept, PruneWhen, Verdicts, outcome};
 use moorline_verdict::{Policy, Subject};
 
 use super::Rollout;
-use crate::command::supervisor::Stop;
+use crate::command::stop::Stop;
 use crate::prune;
 use crate::prune::Patience;
 use crate::watch::{Observer, Tracker, Wait};

@@ -9,7 +9,8 @@ use moorline_plan::{Ending, Fault, FaultClass, NewRevision, ObjectPlan, RunOutco
 
 use super::{RolledOut, Rollout};
 use crate::command::obstacles::remedies_for_record;
-use crate::command::supervisor::{Stop, Supervisor, runner};
+use crate::command::stop::Stop;
+use crate::command::supervisor::{Supervisor, runner};
 use crate::site::failed_to;
 use crate::watch::Wait;
 use crate::{ObjectReport, Report};

@@ -7,7 +7,8 @@ use moorline_plan::{Action, Fault, ObjectPlan, Progress, Stage, Turn, Wave};
 use serde_json::Value;
 
 use super::Rollout;
-use crate::command::supervisor::{Stop, Supervisor};
+use crate::command::stop::Stop;
+use crate::command::supervisor::Supervisor;
 use crate::judging::{doubt_effect, start_judging};
 use crate::session::Timer;
 use crate::site::{Site, failed_to};

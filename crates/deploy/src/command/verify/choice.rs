@@ -13,7 +13,7 @@ use moorline_plan::{Declared, Fault, FaultClass, Settings, Target, set};
 use moorline_verdict::{Expected, Subject, Write};
 use serde_json::{Value, json};
 
-use crate::command::supervisor::Stop;
+use crate::command::stop::Stop;
 use crate::declare;
 use crate::site::{Site, failed_to};
 

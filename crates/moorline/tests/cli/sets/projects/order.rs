@@ -1,5 +1,8 @@
 //! What starts when, and what a failure stops.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use moorline_testbed::proxy::{Action, Proxy};
 use moorline_testbed::wait_for;
 
 use super::{Platform, outcomes, releases, value};
@@ -48,6 +51,29 @@ fn a_release_waits_for_its_needs_and_for_nothing_else_and_a_killed_run_is_resume
         .run()
         .exits(0)
         .says(&["Nothing was changed"]);
+}
+
+#[test]
+fn a_release_whose_rights_come_with_an_earlier_one_gets_its_record() {
+    let project = Project::new("late-rights");
+    project.declare(&releases("rights app:rights"));
+    project
+        .write("rights.yaml", config_map("rights", "1"))
+        .write("app.yaml", config_map("app", "1"));
+    let has_rights = AtomicBool::new(false);
+    let proxy = Proxy::start(project.cluster(), move |request| {
+        if request.is_write() && !request.is_dry_run() && request.path.ends_with("/rights") {
+            has_rights.store(true, Ordering::SeqCst);
+        }
+        match request.path.ends_with("/secrets/moorline.app") && !has_rights.load(Ordering::SeqCst)
+        {
+            true => Action::status(403),
+            false => Action::Pass,
+        }
+    });
+    let mut apply = project.project("apply");
+    apply.env("KUBECONFIG", proxy.kubeconfig()).run().exits(0);
+    assert!(project.get("v1", "secrets/moorline.app").is_some());
 }
 
 #[test]
