@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_api::{Client, Connection};
-use moorline_manifest::{Dialect, yaml};
 use serde_json::{Value, json};
 
 use crate::etcd::Etcd;
@@ -14,7 +13,7 @@ use crate::https::{Tls, Way};
 use crate::names::API_SERVER_NAME;
 use crate::remote::{Session, Tunnel};
 use crate::world::Authority;
-use crate::{certificates, kubeconfig};
+use crate::{certificates, first_document, kubeconfig};
 
 const READINESS_LIMIT: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -156,13 +155,4 @@ impl Access {
         host.clone_into(&mut self.host);
         (self.etcd.way, self.etcd.address) = (session.clone(), *api.ip());
     }
-}
-
-/// Null if the text is not YAML.
-pub(crate) fn first_document(text: &str) -> Value {
-    let documents = yaml::parse(text, Dialect::Kubectl).unwrap_or_default();
-    documents
-        .first()
-        .map(|document| document.root.to_json())
-        .unwrap_or_default()
 }

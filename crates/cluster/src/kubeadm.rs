@@ -195,7 +195,8 @@ pub(crate) fn argument<'a>(
 }
 
 pub(crate) fn etcd_folder(cluster_configuration: &Value) -> String {
-    let folder = cluster_configuration["etcd"]["local"]["dataDir"].as_str();
+    let etcd = &cluster_configuration["etcd"];
+    let folder = argument(etcd, "local", "data-dir").or(etcd["local"]["dataDir"].as_str());
     folder.unwrap_or("/var/lib/etcd").to_owned()
 }
 

@@ -52,3 +52,13 @@ pub use spec::{Role, Spec};
 pub use status::{Condition, HostStatus, Status};
 
 use hashing::digest;
+
+/// Null if the text is not YAML.
+fn first_document(text: &str) -> serde_json::Value {
+    let documents = moorline_manifest::yaml::parse(text, moorline_manifest::Dialect::Kubectl)
+        .unwrap_or_default();
+    documents
+        .first()
+        .map(|document| document.root.to_json())
+        .unwrap_or_default()
+}

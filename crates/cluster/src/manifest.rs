@@ -3,7 +3,7 @@
 use moorline_object::Fields;
 use serde_json::Value;
 
-use crate::access::first_document;
+use crate::first_document;
 use crate::names::PKI;
 
 /// Each pod with the flags that kubeadm gives it. One without a value depends on the host or the

@@ -30,7 +30,7 @@ const FIXED: [(&str, &str, &str); 4] = [
     (CLUSTER, "networking.dnsDomain", "cluster.local"),
     (KUBELET, "cgroupDriver", "systemd"),
 ];
-const NETWORK_FLAGS: [&str; 5] = [
+pub(crate) const NETWORK_FLAGS: [&str; 5] = [
     "advertise-address",
     "cluster-cidr",
     "node-cidr-mask-size",
@@ -92,6 +92,8 @@ pub(crate) fn fixed_changes(kind: &str, live: &Value, changed: &Value) -> Vec<St
         });
         names.extend((old != new).then(|| path.to_owned()));
     }
+    let [old, new] = [live, changed].map(|it| kubeadm::argument(&it["etcd"], "local", "data-dir"));
+    names.extend((old != new).then(|| "data-dir".to_owned()));
     // Without the settings that it has now, an API server could not read the Secrets.
     let encryption = kubeadm::is_encrypted(live).then_some(ENCRYPTION_FLAG);
     for flag in NETWORK_FLAGS.into_iter().chain(encryption) {

@@ -50,7 +50,13 @@ pub(super) fn ensure(
 ) -> Result<(), String> {
     let present = ctr(cri_socket, &["images", "list", "--quiet"]).unwrap_or_default();
     // containerd puts a registry before a name that has none.
-    let is_lacking = |image: &&&str| !present.lines().any(|name| name.ends_with(**image));
+    let is_lacking = |image: &&&str| {
+        !present.lines().any(|name| {
+            ["", "docker.io/", "docker.io/library/"]
+                .map(|start| name.strip_prefix(start))
+                .contains(&Some(**image))
+        })
+    };
     match needed.iter().find(is_lacking) {
         None => Ok(()),
         Some(image) => kubeadm(program, "pull", configuration)

@@ -6,8 +6,9 @@ use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
 use super::{Node, images, note, programs, run, static_pods, text, write};
-use crate::access::{Admin, first_document};
+use crate::access::Admin;
 use crate::applied::Applied;
+use crate::first_document;
 use crate::names::LOCAL_ENDPOINTS;
 use crate::request::KubeletChange;
 

@@ -12,7 +12,8 @@ use tokio::time::timeout;
 
 use super::static_pods::manifest;
 use super::{read, text};
-use crate::access::{Admin, first_document};
+use crate::access::Admin;
+use crate::first_document;
 use crate::https::{Https, Tls, Unanswered, Way};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);

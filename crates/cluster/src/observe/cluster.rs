@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use super::local_data::{self, Absence, Hazards};
 use super::{Fleet, Surveys, addons};
-use crate::access::{Access, first_document};
+use crate::access::Access;
+use crate::first_document;
 use crate::names::{self, NAMESPACE};
 use crate::objects::{self, list};
 use crate::record::{Phase, Record};

@@ -11,7 +11,7 @@ use crate::applied::{self, Applied};
 use crate::facts::Facts;
 use crate::kubeadm::ENCRYPTION_FLAG;
 use crate::names::ENCRYPTION;
-use crate::settings::CLUSTER;
+use crate::settings::{self, CLUSTER, NETWORK_FLAGS};
 use crate::world::Cluster;
 use crate::{Failure, manifest};
 
@@ -41,8 +41,17 @@ impl Situation<'_> {
             };
             let unknown = manifest.flags.iter().filter(|flag| !is_known(flag));
             let names = Vec::from_iter(unknown.map(|(name, _)| name));
+            // Only a change of the file reaches the cluster's settings, and not every change may.
+            let file = settings::document(&self.spec.settings.kubeadm, CLUSTER);
+            let is_beyond_file = |name: &&String| {
+                NETWORK_FLAGS.contains(&name.as_str()) || !values(&file, place, name).is_empty()
+            };
+            let home = match names.iter().any(is_beyond_file) {
+                true => "the ConfigMap kube-system/kubeadm-config",
+                false => "kubeadm",
+            };
             (!names.is_empty()).then(|| format!(
-                "its {pod} would lose {}, as only its manifest has that; put it in {place}.extraArgs in kubeadm, with any volume that it needs",
+                "its {pod} would lose {}, as only its manifest has that; put it in {place}.extraArgs in {home}, with any volume that it needs",
                 listed(names)
             ))
         });

@@ -24,8 +24,8 @@ use crate::roster::Roster;
 const NEIGHBOURS: &str = "icmpv6 type { 131, 135, 136, 143 } accept";
 /// Every packet from the side that opened a connection is judged, so a new policy ends it too.
 const REPLIES: [&str; 2] = ["ct direction reply accept", "ct state related accept"];
-/// kube-proxy's mark on what it is about to masquerade, and so will arrive as this node's.
-const MASQUERADED: &str = "meta mark & 0x4000 != 0 accept";
+/// kube-proxy marks what it is about to masquerade, with a bit that can be set. That arrives as this node's.
+const MASQUERADED: &str = "meta mark != 0 accept";
 
 /// What the mesh knows of this node.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -263,6 +263,24 @@ fn what_was_put_in_a_manifest_by_hand_is_not_dropped() {
     );
     site.spec.settings.kubernetes_version = NEW;
     assert_refused(&site, Some("cp2"), "keeps its data in /srv/restored");
+    let flags = vec![("node-cidr-mask-size".to_owned(), "25".to_owned())];
+    site.facts("cp2").manifests.insert(
+        "kube-controller-manager".to_owned(),
+        Manifest {
+            flags,
+            data_folder: None,
+        },
+    );
+    let live = &mut site.truth.cluster.as_mut().unwrap().configuration;
+    live["etcd"] = json!({"local": flag("data-dir", "/srv/restored")});
+    assert_refused(
+        &site,
+        Some("cp2"),
+        "in the ConfigMap kube-system/kubeadm-config",
+    );
+    site.truth.cluster.as_mut().unwrap().configuration["controllerManager"] =
+        flag("node-cidr-mask-size", "25");
+    site.finish().unwrap();
 }
 
 #[test]
