@@ -11,7 +11,6 @@ use crate::fields::span;
 use crate::memory::Memory;
 use crate::{
     Cluster, Filter, Found, GroupKind, Now, Outcome, Policy, Problem, Query, Selector, Subject,
-    Write, events,
 };
 
 pub(crate) struct RuleContext<'a> {
@@ -141,12 +140,6 @@ impl<'a> RuleContext<'a> {
     pub(crate) fn has_lasted(&mut self, state: &str, duration: Duration) -> bool {
         let since = self.first_seen(state);
         self.has_reached(since.saturating_add(duration))
-    }
-
-    /// Whether a state has lasted long enough to ask for its cause. `status` has but one look, and no grace.
-    pub(crate) fn is_stuck(&mut self, state: &str) -> bool {
-        (self.subject.write == Write::Unchanged && self.policy.failure_grace.is_zero())
-            || self.has_lasted(state, events::PATIENCE)
     }
 
     /// For a status that names no generation: whether it is still the one from before this run changed

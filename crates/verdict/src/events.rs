@@ -9,10 +9,16 @@ use serde_json::Value;
 use crate::assessment::{Symptom, Tolerance};
 use crate::context::RuleContext;
 use crate::fields::{Fields, span};
-use crate::{Filter, Reason, quota};
+use crate::{Filter, Reason, Write, quota};
 
 /// Events cost a watch, so they are read only for what has been stuck this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Whether a state has lasted long enough to ask for its cause. `status` has but one look, and no grace.
+pub(crate) fn is_stuck(cx: &mut RuleContext, state: &str) -> bool {
+    (cx.subject.write == Write::Unchanged && cx.policy.failure_grace.is_zero())
+        || cx.has_lasted(state, PATIENCE)
+}
 
 /// Why the controller of a workload that is short of pods cannot create them.
 pub(crate) fn failed_create(
@@ -20,7 +26,7 @@ pub(crate) fn failed_create(
     workload: &Value,
     pods: &[Arc<Value>],
 ) -> Option<Symptom> {
-    if !cx.is_stuck(&format!("short of pods {}", workload.uid())) {
+    if !is_stuck(cx, &format!("short of pods {}", workload.uid())) {
         return None;
     }
     let event = latest(cx, workload, &["FailedCreate"])?;
@@ -46,9 +52,7 @@ pub(crate) fn failed_create(
 
 /// A controller's latest warning about the subject, once that has been stuck for a while.
 pub(crate) fn complaint(cx: &mut RuleContext, reasons: &[&str]) -> Option<String> {
-    let event = cx
-        .is_stuck("stuck")
-        .then(|| latest(cx, cx.live, reasons))??;
+    let event = is_stuck(cx, "stuck").then(|| latest(cx, cx.live, reasons))??;
     Some(event["message"].text().to_owned())
 }
 

@@ -122,7 +122,7 @@ fn unbound(cx: &mut RuleContext, class: &str, waiting: Assessment) -> Assessment
     let volume = cx.live["spec"]["volumeName"].text();
     let cause = match events::complaint(cx, &COMPLAINTS) {
         Some(message) => format!("it gets no volume: {message}"),
-        None if !cx.is_stuck("unbound") => return waiting,
+        None if !events::is_stuck(cx, "unbound") => return waiting,
         None if !volume.is_empty() => format!("it waits to be bound to the volume {volume}"),
         None if class.is_empty() => {
             "it has no StorageClass, so it waits for someone to create a matching volume".to_owned()

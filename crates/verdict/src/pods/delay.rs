@@ -55,7 +55,7 @@ pub(super) fn find(cx: &mut RuleContext, report: &PodReport, was_ready: bool) ->
         pod.condition("PodReadyToStartContainers").is_true() || report.steps_taken() > 1;
     let is_stuck = pod["spec"]["nodeName"].is_string()
         && !has_sandbox
-        && cx.is_stuck(&format!("creating {}", pod.uid()));
+        && events::is_stuck(cx, &format!("creating {}", pod.uid()));
     is_stuck
         .then(|| events::stuck_creating(cx, pod))
         .flatten()
