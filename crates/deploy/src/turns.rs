@@ -58,7 +58,7 @@ impl Turns {
 }
 
 impl Standing {
-    /// `queued` is the part of `age` that was spent in [`Turns::wait`].
+    /// `queued` is the part of `age` that was spent behind other releases' checks, and in [`Turns::wait`].
     pub(crate) fn of(age: Duration, queued: Duration) -> Self {
         if age < PLAN_HOLDS_FOR {
             Self::Fresh

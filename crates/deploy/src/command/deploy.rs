@@ -1,6 +1,7 @@
 //! `deploy` and `global-deploy`, at once or with the checks well before the writes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join;
 use moorline_plan::hooks::Hooks;
@@ -31,6 +32,9 @@ pub struct Checked {
     settings: Settings,
     session: Session,
     began: Instant,
+    ended: Instant,
+    /// How long the other releases' checks have taken since.
+    behind_others: Duration,
     state: Result<(Site, Entry, Planned), Report>,
 }
 
@@ -99,6 +103,8 @@ pub async fn check(
         settings: settings.clone(),
         session: session.clone(),
         began,
+        ended: Instant::now(),
+        behind_others: Duration::ZERO,
         state,
     }
 }
@@ -114,6 +120,11 @@ impl Checked {
             )],
             Err(report) => report.faults.clone(),
         }
+    }
+
+    /// To be called when every release has been checked. In a large project that takes longer than a plan is fresh.
+    pub fn all_are_checked(&mut self) {
+        self.behind_others = self.ended.elapsed();
     }
 
     /// The second half. It plans again if the cluster `may_have_changed` for it, or the record has.
@@ -133,7 +144,7 @@ impl Checked {
             () = self.session.interrupted() => None,
         };
         site.began = Instant::now();
-        let queued = site.began - arrived;
+        let queued = self.behind_others + (site.began - arrived);
         let (mut supervisor, mut can_be_undone) =
             (Supervisor::new(&self.settings, &self.session), false);
         supervisor.note_site(&site);

@@ -38,7 +38,12 @@ pub(super) async fn apply(
     let Some(checked) = runner.unless_stopped(join_all(checks)).await else {
         return Ok(());
     };
-    let (checked, leavers): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
+    let (mut checked, leavers): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
+    checked
+        .iter_mut()
+        .flatten()
+        .flatten()
+        .for_each(Checked::all_are_checked);
     if runner.run().has_faults() {
         return Ok(());
     }

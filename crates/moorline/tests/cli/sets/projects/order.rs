@@ -1,6 +1,8 @@
 //! What starts when, and what a failure stops.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use moorline_testbed::proxy::{Action, Proxy};
 use moorline_testbed::wait_for;
@@ -74,6 +76,43 @@ fn a_release_whose_rights_come_with_an_earlier_one_gets_its_record() {
     let mut apply = project.project("apply");
     apply.env("KUBECONFIG", proxy.kubeconfig()).run().exits(0);
     assert!(project.get("v1", "secrets/moorline.app").is_some());
+}
+
+#[test]
+fn a_plan_that_aged_behind_another_check_is_made_again_only_if_its_objects_have_changed() {
+    let project = Project::new("aged");
+    project.declare(&releases("quiet meddled slow"));
+    for name in ["quiet", "meddled", "slow"] {
+        project.write(&format!("{name}.yaml"), config_map(name, "1"));
+    }
+    let (is_first, is_meddled_with) = (AtomicBool::new(true), Arc::new(AtomicBool::new(false)));
+    let may_go_on = is_meddled_with.clone();
+    let proxy = Proxy::start(project.cluster(), move |request| {
+        if request.is_dry_run() && request.path.ends_with("/slow") {
+            wait_for("the meddling", || {
+                may_go_on.load(Ordering::SeqCst).then_some(())
+            });
+            if is_first.swap(false, Ordering::SeqCst) {
+                return Action::Delay(Duration::from_secs(21));
+            }
+        }
+        Action::Pass
+    });
+    let dry_runs = |name: &str| {
+        let requests = proxy.requests().into_iter();
+        requests
+            .filter(|it| it.is_dry_run() && it.path.ends_with(name))
+            .count()
+    };
+    let mut running = project
+        .project("apply")
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .start();
+    wait_for("its check", || (dry_runs("/meddled") > 0).then_some(()));
+    project.kubectl("create -f -", &config_map("meddled", "theirs"));
+    is_meddled_with.store(true, Ordering::SeqCst);
+    running.finish().exits(0);
+    assert!(dry_runs("/quiet") == 1 && dry_runs("/meddled") > 1);
 }
 
 #[test]
