@@ -35,6 +35,11 @@ const QUOTING_EVENTS: [&str; 4] = [
     "FailedPostStartHook",
     "FailedPreStopHook",
 ];
+/// What a kubelet gives in place of such a log.
+const LOG_IS_GONE: [&str; 2] = [
+    "unable to retrieve container logs for ",
+    "failed to try resolving symlinks in path \"/var/log/pods/",
+];
 /// Event times are cut to seconds, and come from other machines' clocks.
 const EVENT_MARGIN: Duration = Duration::from_secs(5);
 
@@ -247,7 +252,7 @@ async fn tail(site: &Site, namespace: &str, source: &LogSource, count: usize) ->
         let mut lines = Vec::new();
         let result = client.read_log(request, |line| lines.push(line)).await;
         // The kubelet says this with status 200.
-        lines.retain(|line| !line.starts_with("unable to retrieve container logs for "));
+        lines.retain(|line| !LOG_IS_GONE.iter().any(|start| line.starts_with(start)));
         result.map(|()| lines).map_err(|error| error.to_string())
     };
     let either = async {

@@ -185,7 +185,15 @@ fn compare(spec: Value, settled: impl Fn(&Value) -> bool + Sync, reasons: &[&str
             .iter()
             .map(|reason| event(cluster, &namespace, "pod", reason))
             .collect();
-        let mut seen = json!({"status": pod["status"].take(), "events": events, "log": log(cluster, &path, "")});
+        // A container that restarts is for a moment without the log that its status names.
+        let log = wait_for("its log", || {
+            let [first, second] = [(); 2].map(|()| log(cluster, &path, ""));
+            let is_gone = ["failed to try resolving", "unable to retrieve"]
+                .iter()
+                .any(|start| first.starts_with(start));
+            (!is_gone && first == second).then_some(first)
+        });
+        let mut seen = json!({"status": pod["status"].take(), "events": events, "log": log});
         normalise(&mut seen);
         let text = format!("{seen:#}").replace(namespace.name(), "NAMESPACE");
         text.replace(pod["metadata"]["uid"].as_str().unwrap(), "UID")
