@@ -320,3 +320,12 @@ fn a_survivor_that_missed_a_removal_is_told_once_it_is_back() {
         "{round:?}"
     );
 }
+
+/// Gives the host a certificate that has just ended.
+fn expire(facts: &mut crate::facts::Facts, file: &str) {
+    facts.certificates.push(crate::certificates::Term {
+        file: file.to_owned(),
+        start: facts.time,
+        end: facts.time,
+    });
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::site::Wish::{Dead, Listed, Omitted};
 use super::site::{self, ANOTHER_CA, Site, file};
-use super::{THREE_AND_ONE, founded};
+use super::{THREE_AND_ONE, expire, founded};
 use crate::backup::Contents;
 use crate::plan::Restoration;
 
@@ -65,11 +65,7 @@ fn a_living_cluster_another_clusters_backup_and_an_unfenced_control_plane_are_re
 
     let facts = site.facts("cp2");
     facts.has_authority_key = true;
-    facts.certificates.push(crate::certificates::Term {
-        file: crate::names::KUBELET_CERTIFICATE.to_owned(),
-        start: facts.time,
-        end: facts.time,
-    });
+    expire(facts, crate::names::KUBELET_CERTIFICATE);
     assert!(refusal(&site, &backup, &[]).contains("its certificates have expired"));
     site.facts("cp2").certificates.clear();
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::safeguards::rounds;
 use super::site::Wish::{Listed, Omitted};
 use super::site::{HOSTS, Site, Wish, file};
-use super::{Happening, assert_is_as_listed, assert_refused, founded, live, run};
+use super::{Happening, assert_is_as_listed, assert_refused, expire, founded, live, run};
 use crate::certificates::Term;
 use crate::manifest::Manifest;
 use crate::names::KUBELET_CERTIFICATE;
@@ -308,11 +308,7 @@ fn a_lone_node_is_not_drained() {
 fn a_workers_stray_copy_of_admin_conf_holds_nothing_up() {
     let mut site = founded(THREE_AND_TWO);
     let facts = site.facts("w1");
-    facts.certificates.push(Term {
-        file: "/etc/kubernetes/admin.conf".to_owned(),
-        start: facts.time,
-        end: facts.time,
-    });
+    expire(facts, "/etc/kubernetes/admin.conf");
     assert_eq!(site.plan(), Ok(Vec::new()));
 }
 
@@ -333,11 +329,7 @@ fn the_order_of_the_file_drains_no_host() {
 fn a_wrong_clock_renews_nothing() {
     let mut site = founded(THREE_AND_TWO);
     let facts = site.facts("cp1");
-    facts.certificates.push(Term {
-        file: "/etc/kubernetes/admin.conf".to_owned(),
-        start: facts.time,
-        end: facts.time,
-    });
+    expire(facts, "/etc/kubernetes/admin.conf");
     (facts.clock_offset_seconds, facts.has_authority_key) = (400 * 86_400, true);
     assert_refused(&site, Some("cp1"), "its clock differs");
 }
