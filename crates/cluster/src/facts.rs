@@ -71,8 +71,10 @@ pub(crate) struct Facts {
     /// Of its static pods, by their names.
     pub images: BTreeMap<String, String>,
     pub manifests: BTreeMap<String, Manifest>,
-    /// The names of the flags that its patches mention.
-    pub patched_flags: BTreeSet<String>,
+    /// Its copies of those that kubeadm wrote for us.
+    pub written_manifests: BTreeMap<String, Manifest>,
+    /// The flags, fields and names that the patches of each mention.
+    pub patched_words: BTreeMap<String, BTreeSet<String>>,
     pub applied: Option<Applied>,
     pub patches: Folders,
     /// Whether a change of its settings was cut short, as by a power cut.

@@ -1,10 +1,18 @@
-//! What matters of a static pod's manifest, and which of its flags kubeadm writes by itself.
+//! A static pod's manifest as flags and other parts, and which of them kubeadm writes by itself.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 
 use moorline_object::Fields;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::first_document;
 use crate::names::PKI;
+
+const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+const KUBEADMS_VOLUMES: &str =
+    "ca-certs etc-ca-certificates etc-pki etc-pki-ca-trust etc-pki-tls-certs etcd-certs etcd-data
+     flexvolume-dir k8s-certs kubeconfig usr-local-share-ca-certificates usr-share-ca-certificates";
 
 /// Each pod with the flags that kubeadm gives it. One without a value depends on the host or the
 /// cluster, and one that ends in `=PKI` names a file in the folder of certificates.
@@ -54,11 +62,16 @@ pub(crate) struct Manifest {
     pub flags: Vec<(String, String)>,
     /// Where on the host its `data-dir` is.
     pub data_folder: Option<String>,
+    /// All else, by its field and, in a list, its name.
+    pub parts: BTreeMap<Part, Value>,
 }
+
+pub(crate) type Part = (String, Option<String>);
 
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Self {
-        let pod = &first_document(text)["spec"];
+        let document = first_document(text);
+        let pod = &document["spec"];
         let container = &pod["containers"][0];
         let words = [&container["command"], &container["args"]].map(Value::items);
         let flags = words.into_iter().flatten().filter_map(|word| {
@@ -69,6 +82,7 @@ impl Manifest {
         let mut manifest = Self {
             flags: flags.collect(),
             data_folder: None,
+            parts: parts(&document),
         };
         let on_host = |mount: &Value| {
             let mut volumes = pod["volumes"].items().iter();
@@ -80,6 +94,19 @@ impl Manifest {
         };
         manifest.data_folder = container["volumeMounts"].items().iter().find_map(on_host);
         manifest
+    }
+
+    pub(crate) fn image(&self) -> Option<&str> {
+        self.field("image")?.as_str()
+    }
+
+    /// What an API server advertises.
+    pub(crate) fn endpoint(&self) -> Option<SocketAddrV4> {
+        self.field("annotations")?[ENDPOINT].text().parse().ok()
+    }
+
+    fn field(&self, name: &str) -> Option<&Value> {
+        self.parts.get(&(name.to_owned(), None))
     }
 
     /// Whether one of its kind leads through the Lease that has the pod's name.
@@ -99,8 +126,58 @@ impl Manifest {
     }
 }
 
+fn parts(document: &Value) -> BTreeMap<Part, Value> {
+    let (pod, mut parts) = (&document["spec"], BTreeMap::new());
+    let container = &pod["containers"][0];
+    let fields = [&document["metadata"], pod, container].map(Value::as_object);
+    for (field, value) in fields.into_iter().flatten().flatten() {
+        let named = |item: &Value| (field.clone(), Some(item["name"].text().to_owned()));
+        let items = value.items().iter();
+        match field.as_str() {
+            "command" | "args" | "volumeMounts" | "creationTimestamp" => {}
+            "containers" => parts.extend(items.skip(1).map(|item| (named(item), item.clone()))),
+            "env" => parts.extend(items.map(|item| (named(item), item.clone()))),
+            "volumes" => parts.extend(items.map(|volume| {
+                let mounts = container["volumeMounts"].items().iter();
+                let mounts = Vec::from_iter(mounts.filter(|it| it["name"] == volume["name"]));
+                (named(volume), json!({"volume": volume, "mounts": mounts}))
+            })),
+            _ => drop(parts.insert((field.clone(), None), value.clone())),
+        }
+    }
+    parts
+}
+
+/// Whether kubeadm gives a pod this part without being asked to, as far as its versions agree.
+pub(crate) fn is_kubeadms_part(pod: &str, (field, name): &Part, value: &Value) -> bool {
+    let is_probe = value["httpGet"].is_object() && value["timeoutSeconds"] == 15;
+    match field.as_str() {
+        "volumes" => (KUBEADMS_VOLUMES.split_whitespace()).any(|own| Some(own) == name.as_deref()),
+        "resources" => {
+            let requests = match pod {
+                "etcd" => json!({"cpu": "100m", "memory": "100Mi"}),
+                "kube-apiserver" => json!({"cpu": "250m"}),
+                "kube-controller-manager" => json!({"cpu": "200m"}),
+                _ => json!({"cpu": "100m"}),
+            };
+            *value == json!({"requests": requests})
+        }
+        "livenessProbe" => {
+            is_probe && value["failureThreshold"] == 8 && value["initialDelaySeconds"] == 10
+        }
+        "readinessProbe" | "startupProbe" => is_probe,
+        "securityContext" => *value == json!({"seccompProfile": {"type": "RuntimeDefault"}}),
+        "labels" => value.as_object().is_some_and(|labels| labels.len() == 2),
+        "annotations" => (value.as_object().into_iter().flatten())
+            .all(|(key, _)| key.starts_with("kubeadm.kubernetes.io/")),
+        "name" | "namespace" | "image" | "imagePullPolicy" | "ports" | "hostNetwork"
+        | "priority" | "priorityClassName" => true,
+        _ => false,
+    }
+}
+
 /// Whether kubeadm gives a pod this flag without being asked to.
-pub(crate) fn is_kubeadms(pod: &str, (name, value): (&str, &str), dns_domain: &str) -> bool {
+pub(crate) fn is_kubeadms_flag(pod: &str, (name, value): (&str, &str), dns_domain: &str) -> bool {
     let lists = KUBEADMS_FLAGS.iter().filter(|(other, _)| *other == pod);
     let mut known = lists.flat_map(|(_, flags)| flags.split_whitespace());
     known.any(|known| match known.split_once('=') {

@@ -16,6 +16,8 @@ pub(crate) const STAMPS: &str = "/var/lib/moorline/cluster/started";
 /// Among those: the version of Kubernetes for which the host has programs and images.
 pub(crate) const FETCHED: &str = "/var/lib/moorline/cluster/started/kubernetes";
 pub(crate) const APPLIED: &str = "/var/lib/moorline/cluster/applied.json";
+/// A control plane's manifests as kubeadm wrote them, by which edits by hand are found.
+pub(crate) const WRITTEN: &str = "/var/lib/moorline/cluster/written";
 /// What a restore has brought to a control plane, until it is done.
 pub(crate) const RESTORE: &str = "/var/lib/moorline/cluster/restore";
 /// It has a folder for each version, with the programs that Moorline has brought.

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::kubeadm::{CONFIGURATION, validate, with_configuration};
 use super::static_pods::{self, Before, manifest};
-use super::{Node, delete, dns, images, leaders, note, programs, read, rename, text, write};
+use super::{
+    Node, delete, dns, images, leaders, note, programs, read, rename, text, write, written,
+};
 use crate::names::{COMPONENTS, ENCRYPTION, PKI};
 use crate::request::{Kubeadm, Reconfiguration, Upgrade};
 use crate::secret::Secret;
@@ -35,6 +37,12 @@ impl Node<'_> {
         let Err(cause) = self.change(change, kubeadm, limit).await else {
             // In this order, so that no note outlasts the files of which it tells.
             retire_files()?;
+            if change.etcd {
+                written::keep(&["etcd"])?;
+            }
+            if change.components {
+                written::keep(&COMPONENTS)?;
+            }
             return note(&change.applied);
         };
         self.progress("it gets its old settings again");
@@ -150,7 +158,10 @@ impl Node<'_> {
                 .flat_map(|folder| ["--patches", folder]),
         );
         let _hastening = static_pods::hasten_api_server()?;
-        self.kubeadm("upgrade", &arguments, &[])?;
+        // After a power cut, kubeadm's own changes would look like edits by hand.
+        written::forget()?;
+        let outcome = self.kubeadm("upgrade", &arguments, &[]);
+        outcome.and(written::keep(&static_pods::ALL))?;
         dns::await_rollout(limit).await?;
         note(&upgrade.applied)
     }

@@ -7,7 +7,10 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;
 
-use super::{Node, delete, kubelet, leftovers, note, read, run, services, timestamp, write};
+use super::{
+    Node, delete, kubelet, leftovers, note, read, run, services, static_pods, timestamp, write,
+    written,
+};
 use crate::applied::Applied;
 use crate::facts::Attempt;
 use crate::kubeadm::DISCOVERY_FILE;
@@ -43,6 +46,7 @@ impl Node<'_> {
                 &["init", "--skip-token-print", "--config", CONFIGURATION],
                 &kubeadm.secrets,
             )?;
+            written::keep(&static_pods::ALL)?;
             delete(names::ATTEMPT)?;
             kubelet::lead_through_balancer()
         })
@@ -63,6 +67,7 @@ impl Node<'_> {
                 &["join", "--config", CONFIGURATION],
                 &kubeadm.secrets,
             )?;
+            written::keep(&static_pods::ALL)?;
             delete(names::ATTEMPT)?;
             kubelet::lead_through_balancer()
         })
@@ -127,6 +132,7 @@ impl Node<'_> {
             }
         }
         leftovers::remove()?;
+        written::forget()?;
         delete(names::APPLIED)?;
         if reset.is_removal {
             services::uninstall(reset.has_mesh, self.daemon).await?;

@@ -33,16 +33,20 @@ async fn await_leader(pod: &'static str) -> Result<(), String> {
     let (started, mut first) = (Instant::now(), None);
     loop {
         let lease = client.get(leases.at(NAMESPACE, pod), Shape::Lean).await;
+        let unread = lease.as_ref().err().map(ToString::to_string);
         let lease = lease.ok().flatten().unwrap_or_default();
         if lease.is_object() && has_led_since(first.get_or_insert_with(|| lease.clone()), &lease) {
             return Ok(());
         }
         let term = lease["spec"]["leaseDurationSeconds"].as_u64();
         if started.elapsed().as_secs() > PATIENCE_SECONDS + 2 * term.unwrap_or_default() {
-            return Err(format!(
-                "no {pod} of the cluster stays up once it leads{}",
-                static_pods::last_failure(pod)
-            ));
+            return Err(match unread {
+                Some(cause) => format!("the Lease of {pod} cannot be read: {cause}"),
+                None => format!(
+                    "no {pod} of the cluster stays up once it leads{}",
+                    static_pods::last_failure(pod)
+                ),
+            });
         }
         sleep(PAUSE).await;
     }

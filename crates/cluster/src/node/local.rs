@@ -6,18 +6,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use moorline_api::{Client, Connection};
-use moorline_object::Fields;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::static_pods::manifest;
 use super::{read, text};
 use crate::access::Admin;
-use crate::first_document;
 use crate::https::{Https, Tls, Unanswered, Way};
+use crate::manifest::Manifest;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
 pub(super) struct Here;
 
@@ -69,7 +67,6 @@ pub(super) fn admin() -> Result<Admin, String> {
 /// What its API server advertises. Its etcd has the same address.
 pub(super) fn api() -> Result<SocketAddrV4, String> {
     let path = manifest("kube-apiserver");
-    let pod = first_document(&text(&path)?);
-    let endpoint = pod["metadata"]["annotations"][ENDPOINT].text().parse();
-    endpoint.map_err(|_| format!("{path} does not say where the API server listens"))
+    let endpoint = Manifest::parse(&text(&path)?).endpoint();
+    endpoint.ok_or_else(|| format!("{path} does not say where the API server listens"))
 }

@@ -19,6 +19,7 @@ mod restore;
 mod services;
 mod snapshot;
 mod static_pods;
+mod written;
 
 use std::fs::{self, DirBuilder, File};
 use std::io;

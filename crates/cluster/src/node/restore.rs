@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::kubeadm::{CONFIGURATION, ready_host, with_configuration};
 use super::static_pods::{self, Before, manifest};
-use super::{Node, delete, images, kubelet, note, rename, run, timestamp, write};
+use super::{Node, delete, images, kubelet, note, rename, run, timestamp, write, written};
 use crate::names::{ENCRYPTION, PKI, RESTORE, SNAPSHOT};
 use crate::request::Restore;
 use crate::secret::Secret;
@@ -129,6 +129,7 @@ impl Node<'_> {
                         )
                     };
                     with_configuration(&kubeadm.configuration, init)?;
+                    written::keep(&static_pods::ALL)?;
                     note(applied)?;
                     delete(&own("new"))?;
                     return kubelet::lead_through_balancer();

@@ -1,19 +1,21 @@
 //! Finds what was changed in a static pod's manifest by hand. kubeadm writes a manifest from its
 //! settings alone, and without such a change Secrets may be unreadable, or etcd start on old data.
 
+use std::collections::BTreeSet;
+
 use moorline_object::Fields;
 use serde_json::Value;
 
 use super::Situation;
 use super::step::listed;
 use super::turns::Seen;
-use crate::applied::{self, Applied};
+use crate::Failure;
 use crate::facts::Facts;
 use crate::kubeadm::ENCRYPTION_FLAG;
-use crate::names::ENCRYPTION;
+use crate::manifest::{self, Manifest, Part};
+use crate::names::{ENCRYPTION, WRITTEN};
 use crate::settings::{self, CLUSTER, NETWORK_FLAGS};
 use crate::world::Cluster;
-use crate::{Failure, manifest};
 
 /// Each pod, with its place in the ClusterConfiguration.
 const PODS: [(&str, &str); 4] = [
@@ -23,70 +25,132 @@ const PODS: [(&str, &str); 4] = [
     ("kube-scheduler", "scheduler"),
 ];
 
+/// One pod of one host, with all that can explain its manifest.
+struct StaticPod<'a> {
+    name: &'a str,
+    manifest: &'a Manifest,
+    /// As kubeadm wrote it. Without that, it is held against what kubeadm is known to write.
+    written: Option<&'a Manifest>,
+    /// Its part of the cluster's settings, and of those that the file asks for.
+    settings: [&'a Value; 2],
+    /// The words of any patches that `written` may lack.
+    patched: Option<&'a BTreeSet<String>>,
+}
+
 impl Situation<'_> {
     pub(super) fn edits_by_hand(&self, member: &Seen<'_>) -> Vec<Failure> {
         let (live, wanted) = (&self.cluster.configuration, self.wanted_configuration());
         let domain = live["networking"]["dnsDomain"].as_str();
-        let lost = PODS.into_iter().filter_map(|(pod, place)| {
-            let manifest = member.facts.manifests.get(pod);
-            let manifest = manifest.filter(|_| self.has_known_settings(member, pod))?;
-            let is_known = |(name, value): &&(String, String)| {
-                let [old, new] = [live, &wanted].map(|it| values(it, place, name));
-                // A flag that the file changes is meant to be replaced.
-                old != new
-                    || new.contains(&value.as_str())
-                    || (name == ENCRYPTION_FLAG && value == ENCRYPTION && member.applied.encryption.is_some())
-                    || member.facts.patched_flags.contains(name)
-                    || manifest::is_kubeadms(pod, (name, value), domain.unwrap_or("cluster.local"))
+        let file = settings::document(&self.spec.settings.kubeadm, CLUSTER);
+        let (facts, note) = (member.facts, &member.applied);
+        let has_new_patches = note.patches != note.wanted(self.spec, &facts.patches).patches;
+        let mut problems = Vec::new();
+        for (name, place) in PODS {
+            let Some(manifest) = facts.manifests.get(name) else {
+                continue;
             };
-            let unknown = manifest.flags.iter().filter(|flag| !is_known(flag));
-            let names = Vec::from_iter(unknown.map(|(name, _)| name));
+            let written = facts.written_manifests.get(name);
+            let pod = StaticPod {
+                name,
+                manifest,
+                written,
+                settings: [live, &wanted].map(|it| part_of(it, place)),
+                patched: (facts.patched_words.get(name))
+                    .filter(|_| written.is_none() || has_new_patches),
+            };
+            let flags =
+                pod.lost_flags(domain.unwrap_or("cluster.local"), note.encryption.is_some());
             // Only a change of the file reaches the cluster's settings, and not every change may.
-            let file = settings::document(&self.spec.settings.kubeadm, CLUSTER);
-            let is_beyond_file = |name: &&String| {
-                NETWORK_FLAGS.contains(&name.as_str()) || !values(&file, place, name).is_empty()
+            let is_beyond_file = |flag: &&str| {
+                NETWORK_FLAGS.contains(flag) || !values(part_of(&file, place), flag).is_empty()
             };
-            let home = match names.iter().any(is_beyond_file) {
+            let home = match flags.iter().any(is_beyond_file) {
                 true => "the ConfigMap kube-system/kubeadm-config",
                 false => "kubeadm",
             };
-            (!names.is_empty()).then(|| format!(
-                "its {pod} would lose {}, as only its manifest has that; put it in {place}.extraArgs in {home}, with any volume that it needs",
-                listed(names)
-            ))
-        });
-        let moved = moved_etcd(self.cluster, member.facts);
-        let problems = lost.chain(moved.filter(|_| member.applied.patches.etcd.is_empty()));
-        problems
+            if !flags.is_empty() {
+                problems.push(format!(
+                    "its {name} would lose {}, as only its manifest has that; put it in {place}.extraArgs in {home}, with any volume that it needs",
+                    flags.join(", ")
+                ));
+            }
+            let others = pod.other_losses();
+            if !others.is_empty() {
+                problems.push(format!(
+                    "its {name} would lose what was edited by hand in {}; put it in the settings or patches in kubeadm, or give it up by copying the manifest into {WRITTEN}/",
+                    listed(&others)
+                ));
+            }
+        }
+        let moved = moved_etcd(self.cluster, facts).filter(|_| note.patches.etcd.is_empty());
+        (problems.into_iter().chain(moved))
             .map(|problem| Failure::on(&member.host.name, problem))
             .collect()
     }
+}
 
-    /// Not if we gave it settings or patches that have been changed since, and are on no record.
-    fn has_known_settings(&self, member: &Seen<'_>, pod: &str) -> bool {
-        let part = |note: &Applied| match pod {
-            "etcd" => (note.etcd.clone(), note.patches.etcd.clone()),
-            _ => (note.components.clone(), note.patches.components.clone()),
+impl StaticPod<'_> {
+    fn lost_flags(&self, dns_domain: &str, is_encrypted: bool) -> Vec<&str> {
+        let is_known = |flag @ (name, value): &&(String, String)| {
+            let is_written = match self.written {
+                Some(written) => written.flags.contains(flag),
+                None => manifest::is_kubeadms_flag(self.name, (name, value), dns_domain),
+            };
+            is_written
+                || self.replaces(name)
+                || values(self.settings[1], name).contains(&value.as_str())
+                || (is_encrypted && name == ENCRYPTION_FLAG && value == ENCRYPTION)
         };
-        let (file, is_founder) = (&self.spec.settings.kubeadm, member.applied.is_founder);
-        // The folder of patches is not published.
-        let with_our_folder = self.record.published.iter().map(|old| {
-            let mut mixed = file.clone();
-            mixed.insert(
-                CLUSTER.to_owned(),
-                old.get(CLUSTER).cloned().unwrap_or_default(),
-            );
-            mixed
+        let unknown = self.manifest.flags.iter().filter(|flag| !is_known(flag));
+        unknown.map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// Parts that were added, changed or taken out, and flags that were taken out.
+    fn other_losses(&self) -> BTreeSet<String> {
+        let Manifest { flags, parts, .. } = self.manifest;
+        let changed = parts.iter().filter(|(part, value)| {
+            let is_written = match self.written {
+                Some(written) => written.parts.get(part) == Some(value),
+                None => manifest::is_kubeadms_part(self.name, part, value),
+            };
+            !is_written && !self.is_in_settings(part, value)
         });
-        let mut known = with_our_folder
-            .chain(self.record.published.iter().cloned())
-            .chain([file.clone()]);
-        let (settings, patches) = part(&member.applied);
-        let folder = applied::patches(file, is_founder);
-        let has_its_patches = folder.is_some_and(|it| member.facts.patches.contains_key(&it))
-            && patches == part(&member.applied.wanted(self.spec, &member.facts.patches)).1;
-        (patches.is_empty() || has_its_patches)
-            && known.any(|known| part(&Applied::of(&known, is_founder)).0 == settings)
+        let written = self.written.into_iter();
+        let gone = (written.clone().flat_map(|written| written.parts.keys()))
+            .filter(|part| !parts.contains_key(part));
+        let lost = (changed.map(|(part, _)| part).chain(gone))
+            .filter(|(field, name)| !self.is_patched(name.as_ref().unwrap_or(field)))
+            .map(|(field, name)| match name {
+                Some(name) => format!("{field}[{name}]"),
+                None => field.clone(),
+            });
+        let gone_flags = (written.flat_map(|written| &written.flags)).filter(|(name, _)| {
+            flags.iter().all(|(other, _)| other != name) && !self.replaces(name)
+        });
+        lost.chain(gone_flags.map(|(name, _)| format!("--{name}")))
+            .collect()
+    }
+
+    /// A flag that the file changes is meant to be replaced.
+    fn replaces(&self, flag: &str) -> bool {
+        values(self.settings[0], flag) != values(self.settings[1], flag) || self.is_patched(flag)
+    }
+
+    fn is_patched(&self, word: &str) -> bool {
+        self.patched.is_some_and(|words| words.contains(word))
+    }
+
+    fn is_in_settings(&self, (field, _): &Part, value: &Value) -> bool {
+        let listed = |list| self.settings.iter().flat_map(move |it| it[list].items());
+        match field.as_str() {
+            "env" => listed("extraEnvs").any(|variable| variable == value),
+            "volumes" => listed("extraVolumes").any(|volume| {
+                volume["hostPath"] == value["volume"]["hostPath"]["path"]
+                    && (value["mounts"].items().iter())
+                        .all(|it| it["mountPath"] == volume["mountPath"])
+            }),
+            _ => false,
+        }
     }
 }
 
@@ -98,9 +162,12 @@ pub(super) fn moved_etcd(cluster: &Cluster, facts: &Facts) -> Option<String> {
     ))
 }
 
-fn values<'a>(configuration: &'a Value, place: &str, name: &str) -> Vec<&'a str> {
-    let part = place.split('.').fold(configuration, |part, key| &part[key]);
-    let flags = part["extraArgs"].items().iter();
+fn part_of<'a>(configuration: &'a Value, place: &str) -> &'a Value {
+    place.split('.').fold(configuration, |part, key| &part[key])
+}
+
+fn values<'a>(settings: &'a Value, name: &str) -> Vec<&'a str> {
+    let flags = settings["extraArgs"].items().iter();
     let named = flags.filter(|flag| flag["name"] == name);
     named.map(|flag| flag["value"].text()).collect()
 }

@@ -91,14 +91,25 @@ fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
             "system" => facts.system = value.to_owned(),
             "authority-key" => facts.has_authority_key = true,
             "encryption-key" => facts.has_encryption_key = true,
-            "patched-flag" => drop(
-                facts
-                    .patched_flags
-                    .insert(value.trim_start_matches('-').to_owned()),
-            ),
+            _ if let Some(pod) = key.strip_prefix("patched-") => {
+                let words = facts.patched_words.entry(pod.to_owned()).or_default();
+                words.insert(value.to_owned());
+            }
             _ if let Some(pod) = key.strip_prefix("manifest-") => {
+                let manifest = Manifest::parse(&file());
+                facts.api = facts.api.or(manifest.endpoint());
+                // Only the tag of the usual image tells a version.
+                let image = manifest
+                    .image()
+                    .filter(|it| it.contains(&format!("/{pod}:")));
                 facts
-                    .manifests
+                    .images
+                    .extend(image.map(|it| (pod.to_owned(), it.to_owned())));
+                facts.manifests.insert(pod.to_owned(), manifest);
+            }
+            _ if let Some(pod) = key.strip_prefix("written-") => {
+                facts
+                    .written_manifests
                     .insert(pod.to_owned(), Manifest::parse(&file()));
             }
             "apt" => facts.has_apt = true,
@@ -117,11 +128,6 @@ fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
             "changing" => facts.has_unfinished_change = true,
             "restart-due" => facts.is_restart_due = true,
             "restoring" => facts.restoring = Some(file()),
-            "image" => facts.images.extend(
-                value
-                    .split_once(' ')
-                    .map(|(pod, image)| (pod.to_owned(), image.to_owned())),
-            ),
             "applied" => {
                 facts.applied = Some(
                     stored::parse(&file())
@@ -161,7 +167,6 @@ fn parse(text: &str, now: Timestamp) -> Result<Facts, String> {
                 let (file, line) = value.split_once(' ').unwrap_or_default();
                 pems.entry(file).or_default().extend([line, "\n"]);
             }
-            "api" => facts.api = value.trim_matches(['"', '\'', ' ']).parse().ok(),
             "program" => {
                 facts.program = Some(value.rsplit('/').nth(1).unwrap_or_default().to_owned())
             }

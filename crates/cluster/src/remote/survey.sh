@@ -3,6 +3,8 @@
 # Arguments: the path of the CRI socket; the folder of etcd's data, or nothing; "mesh", or nothing;
 # what it last said as "tools", or nothing; then any folders of patches.
 
+pods='etcd kube-apiserver kube-controller-manager kube-scheduler'
+
 say() { printf '@moorline %s %s\n' "$1" "$2"; }
 say_each() { sed "s/^/@moorline $1 /"; }
 encoded() { base64 | tr -d '\n'; }
@@ -91,7 +93,9 @@ say_patches() {
         [ -d "$folder" ] || continue
         say patches "$folder"
         (cd "$folder" && sha256sum -- *) | say_each patch
-        grep -ohE -e '--[a-z][a-z0-9-]*' "$folder"/etcd* "$folder"/kube-* | say_each patched-flag
+        for pod in $pods; do
+            grep -ohE '[[:alpha:]][[:alnum:]_-]*' "$folder/$pod"* | sort -u | say_each "patched-$pod"
+        done
     done
 }
 
@@ -144,16 +148,12 @@ survey() {
     grep -H 'client-certificate-data:' $kube/*.conf | while read -r file _ data; do
         echo "$data" | tr -d "\"'" | base64 -d | sed -n "/BEGIN CERTIFICATE/,/END CERTIFICATE/s#^#${file%:} #p"
     done | say_each certificate
-    sed -n 's/.*kube-apiserver.advertise-address.endpoint: *//p' $kube/manifests/kube-apiserver.yaml |
-        say_each api
-    for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-        sed -nE "s/^[ -]*image: *[\"']?([^\"' ]*\/$pod:[^\"' ]*).*/$pod \1/p" $kube/manifests/$pod.yaml
-    done | say_each image
-    for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do
-        say_file manifest-$pod $kube/manifests/$pod.yaml
+    state=/var/lib/moorline
+    for pod in $pods; do
+        say_file "manifest-$pod" "$kube/manifests/$pod.yaml"
+        say_file "written-$pod" "$state/cluster/written/$pod.yaml"
     done
 
-    state=/var/lib/moorline
     if [ -x /usr/local/bin/moorline ]; then
         say program "$(readlink /usr/local/bin/moorline)"
         say program-version "$(/usr/local/bin/moorline version)"

@@ -1,5 +1,6 @@
 //! The planner against a model: named cases, and random files, faults and interruptions.
 
+mod edits;
 mod restores;
 mod rules;
 mod safeguards;

@@ -9,7 +9,6 @@ use super::site::Wish::{Listed, Omitted};
 use super::site::{HOSTS, Site, Wish, file};
 use super::{Happening, assert_is_as_listed, assert_refused, expire, founded, live, run};
 use crate::certificates::Term;
-use crate::manifest::Manifest;
 use crate::names::KUBELET_CERTIFICATE;
 use crate::patches::Patches;
 use crate::plan::{Purpose, Step};
@@ -17,10 +16,10 @@ use crate::version::Version;
 
 const THREE_AND_TWO: [Wish; 7] = [Listed, Listed, Listed, Omitted, Omitted, Listed, Listed];
 const OLD: Version = Version::new(1, 33, 4);
-const NEW: Version = Version::new(1, 34, 3);
+pub(super) const NEW: Version = Version::new(1, 34, 3);
 
 /// Unencrypted, and with the etcd that kubeadm gives that version.
-fn old_site() -> Site {
+pub(super) fn old_site() -> Site {
     let mut site = Site::new(file(&THREE_AND_TWO).unwrap());
     (
         site.spec.settings.kubernetes_version,
@@ -37,7 +36,7 @@ fn old_site() -> Site {
     site
 }
 
-fn set(site: &mut Site, kind: &str, document: Value) {
+pub(super) fn set(site: &mut Site, kind: &str, document: Value) {
     site.spec.settings.kubeadm.insert(kind.to_owned(), document);
 }
 
@@ -197,90 +196,6 @@ fn certificates_that_are_due_are_renewed_in_turn_and_expired_ones_at_once() {
         [renewals(245), renewals(365)],
         [["cp1", "cp2"], ["w1", "cp1 cp2"]]
     );
-}
-
-#[test]
-fn what_was_put_in_a_manifest_by_hand_is_not_dropped() {
-    let flag = |name: &str, value: &str| json!({"extraArgs": [{"name": name, "value": value}]});
-    for (pod, name, value, settings) in [
-        (
-            "kube-apiserver",
-            "oidc-client-id",
-            "lab",
-            json!({"apiServer": flag("oidc-client-id", "lab")}),
-        ),
-        (
-            "kube-apiserver",
-            "authorization-mode",
-            "Webhook",
-            json!({"apiServer": flag("authorization-mode", "Webhook")}),
-        ),
-        (
-            "kube-scheduler",
-            "bind-address",
-            "0.0.0.0",
-            json!({"scheduler": flag("bind-address", "0.0.0.0")}),
-        ),
-        (
-            "etcd",
-            "quota-backend-bytes",
-            "9",
-            json!({"etcd": {"local": flag("quota-backend-bytes", "9")}}),
-        ),
-    ] {
-        let mut site = old_site();
-        // Earlier changes do not end the watch.
-        site.spec.settings.encrypt_secrets = Some(true);
-        set(
-            &mut site,
-            "ClusterConfiguration",
-            json!({"controllerManager": flag("v", "2")}),
-        );
-        site.finish().unwrap();
-        let flags = vec![(name.to_owned(), value.to_owned())];
-        site.facts("cp3").manifests.insert(
-            pod.to_owned(),
-            Manifest {
-                flags,
-                data_folder: None,
-            },
-        );
-        assert_eq!(site.plan(), Ok(Vec::new()));
-        site.spec.settings.kubernetes_version = NEW;
-        assert_refused(&site, Some("cp3"), &format!("{pod} would lose {name}, as"));
-        set(&mut site, "ClusterConfiguration", settings);
-        site.finish().unwrap();
-    }
-
-    let mut site = old_site();
-    let data_folder = Some("/srv/restored".to_owned());
-    site.facts("cp2").manifests.insert(
-        "etcd".to_owned(),
-        Manifest {
-            flags: Vec::new(),
-            data_folder,
-        },
-    );
-    site.spec.settings.kubernetes_version = NEW;
-    assert_refused(&site, Some("cp2"), "keeps its data in /srv/restored");
-    let flags = vec![("node-cidr-mask-size".to_owned(), "25".to_owned())];
-    site.facts("cp2").manifests.insert(
-        "kube-controller-manager".to_owned(),
-        Manifest {
-            flags,
-            data_folder: None,
-        },
-    );
-    let live = &mut site.truth.cluster.as_mut().unwrap().configuration;
-    live["etcd"] = json!({"local": flag("data-dir", "/srv/restored")});
-    assert_refused(
-        &site,
-        Some("cp2"),
-        "in the ConfigMap kube-system/kubeadm-config",
-    );
-    site.truth.cluster.as_mut().unwrap().configuration["controllerManager"] =
-        flag("node-cidr-mask-size", "25");
-    site.finish().unwrap();
 }
 
 #[test]

@@ -34,15 +34,26 @@ fn a_lone_node_is_upgraded_and_keeps_its_controllers_and_its_edits() {
         "has its old settings again, and works",
     ]);
 
-    host.run("sed 's/^    - kube-scheduler$/&\\n    - --v=1/' /etc/kubernetes/manifests/kube-scheduler.yaml >/run/edited; cat /run/edited >/etc/kubernetes/manifests/kube-scheduler.yaml");
+    host.run("sed 's/^    - kube-scheduler$/&\\n    - --v=1/; s/^    image: /    env: [{name: GOGC, value: \"50\"}]\\n&/' /etc/kubernetes/manifests/kube-scheduler.yaml >/run/edited; cat /run/edited >/etc/kubernetes/manifests/kube-scheduler.yaml");
     lab.file["kubernetesVersion"] = json!(KUBERNETES_VERSION);
     lab.file["artifacts"] = json!(lan.artifacts());
     lab.declare(&[entry(&host)], json!([]));
-    lab.cluster("apply")
-        .run()
-        .exits(1)
-        .says(&["kube-scheduler would lose v, as"]);
-    lab.file["kubeadm"][0]["scheduler"] = json!({"extraArgs": [{"name": "v", "value": "1"}]});
+    let refusal = || lab.cluster("plan").run().exits(1).stderr.clone();
+    let by_copy = refusal();
+    for edit in [
+        "kube-scheduler would lose v, as",
+        "edited by hand in env[GOGC];",
+    ] {
+        assert!(by_copy.contains(edit), "{by_copy}");
+    }
+    // As in a cluster that was adopted.
+    host.run("mv /var/lib/moorline/cluster/written /run/written");
+    assert_eq!(refusal(), by_copy);
+    host.run("mv /run/written /var/lib/moorline/cluster/written");
+    lab.file["kubeadm"][0]["scheduler"] = json!({
+        "extraArgs": [{"name": "v", "value": "1"}],
+        "extraEnvs": [{"name": "GOGC", "value": "50"}],
+    });
     lab.declare(&[entry(&host)], json!([]));
     lab.apply().omits(&["drain"]);
     assert_eq!(versions(&host), [KUBERNETES_VERSION]);
@@ -50,6 +61,8 @@ fn a_lone_node_is_upgraded_and_keeps_its_controllers_and_its_edits() {
     host.run(
         "pgrep -f 'kube-schedule[r].* --v=1'; ! ls /usr/local/libexec/kubernetes/*/images.tar",
     );
+
+    host.run("cd /etc/kubernetes/manifests; grep GOGC kube-scheduler.yaml && diff -x '.*' . /var/lib/moorline/cluster/written");
 
     host.run("rm /etc/kubernetes/manifests/kube-scheduler.yaml");
     eventually(&host, "! pgrep -x kube-scheduler");
