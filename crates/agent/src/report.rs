@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use moorline_api::{Client, Error, Mode, Resource, Shape};
-use serde_json::{Map, Value, json};
+use moorline_json::{Map, Value, json};
 use tokio::sync::Notify;
 
 use crate::{Job, Log};

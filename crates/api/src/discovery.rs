@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::request::{JSON, Request, parse};
 use crate::{Client, Error, Resource};

@@ -1,6 +1,6 @@
 //! How a request fails.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 /// Messages have had credentials masked, but may quote the object that was sent.
 #[derive(Clone, Debug, thiserror::Error)]

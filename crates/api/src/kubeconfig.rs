@@ -80,7 +80,7 @@ impl Connection {
     }
 
     /// The current context of a kubeconfig that is kept in no file.
-    pub fn from_document(document: serde_json::Value) -> Result<Self, ConfigError> {
+    pub fn from_document(document: moorline_json::Value) -> Result<Self, ConfigError> {
         let mut kubeconfig = Kubeconfig::default();
         // A document of another shape has no context, which the error then says.
         let _ = kubeconfig.add(document, Path::new(""));

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 

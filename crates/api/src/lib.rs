@@ -9,7 +9,6 @@ mod discovery;
 mod error;
 mod gate;
 mod kubeconfig;
-mod lean;
 mod lease;
 mod lines;
 mod link;

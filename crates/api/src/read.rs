@@ -1,11 +1,11 @@
 //! Gets and lists.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::DeserializeSeed;
+use moorline_json::{Value, Without};
 use serde_json::value::RawValue;
 
-use crate::lean::Lean;
-use crate::request::{Request, parse, with_query};
+use crate::request::{Request, bad_json, parse, with_query};
 use crate::{Address, Client, Error, Resource, Shape};
 
 /// A set of objects of one kind.
@@ -227,7 +227,9 @@ impl Client {
 
 pub(crate) fn object_from(json: &[u8], resource: &Resource, shape: Shape) -> Result<Value, Error> {
     let mut object = match shape {
-        Shape::Lean => parse::<Lean>(json)?.0,
+        Shape::Lean => Without(&["metadata", "managedFields"])
+            .deserialize(&mut serde_json::Deserializer::from_slice(json))
+            .map_err(bad_json)?,
         Shape::Full | Shape::Metadata => parse(json)?,
     };
     if !object["metadata"].is_object() {

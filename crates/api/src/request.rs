@@ -66,10 +66,13 @@ pub(crate) fn with_query(path: String, pairs: &[(&str, &str)]) -> String {
     }
 }
 
-/// Parses a reply. The parser's message is not passed on, since it can quote a Secret.
 pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
-    serde_json::from_slice(body)
-        .map_err(|error| Error::Reply(format!("bad JSON at column {}", error.column())))
+    serde_json::from_slice(body).map_err(bad_json)
+}
+
+/// The parser's message is not passed on, since it can quote a Secret.
+pub(crate) fn bad_json(error: serde_json::Error) -> Error {
+    Error::Reply(format!("bad JSON at column {}", error.column()))
 }
 
 /// A long reply on a slow link may take any time, but may not stop for longer than `pause`.

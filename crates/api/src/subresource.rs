@@ -1,7 +1,7 @@
 //! Requests that are posted to a part of an object, such as an eviction to a pod.
 
 use http::Method;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::request::{JSON, Request, parse};
 use crate::{Address, Client, Error};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
+use moorline_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 

@@ -2,7 +2,7 @@
 
 use http::Method;
 use moorline_object::FIELD_MANAGER;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::read::object_from;
 use crate::request::{JSON, Request, with_query};

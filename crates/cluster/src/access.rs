@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_api::{Client, Connection};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::etcd::Etcd;
 use crate::https::{Tls, Way};

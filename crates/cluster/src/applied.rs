@@ -2,7 +2,7 @@
 
 use moorline_object::Fields;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::kubeadm::Encryption;
 use crate::patches::{Folders, Patches};

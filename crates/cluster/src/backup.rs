@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::hashing::Hashing;
 use crate::names::SNAPSHOT;
@@ -237,7 +237,7 @@ mod tests {
                     &contents.cluster.kubelet["maxPods"],
                     &contents.cluster.proxy["oomScoreAdj"]
                 ],
-                [50, 0]
+                [&Value::from(50), &Value::from(0)]
             );
             assert_eq!(
                 (contents.encryption.unwrap().expose(), digest),

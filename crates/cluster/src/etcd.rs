@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::https::{Tls, Unanswered, Way};
 use crate::names::ETCD_CLIENT_PORT;

@@ -214,7 +214,7 @@ impl Facts {
 impl TokenClaims {
     /// Takes the middle one of a token's three parts.
     pub(crate) fn parse(payload: &str) -> Option<Self> {
-        let claims: serde_json::Value =
+        let claims: moorline_json::Value =
             serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(payload).ok()?).ok()?;
         let node = &claims["kubernetes.io"]["node"];
         let time = |key: &str| Timestamp::from_second(claims[key].as_i64()?).ok();

@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_object::Fields;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::names::{BALANCER, ENCRYPTION};
 use crate::secret::Secret;
@@ -211,7 +211,10 @@ fn registration(host: &Host) -> Value {
 /// After the merge, which would let a user's list of arguments replace ours.
 fn with_node_address(mut document: Value, host: &Host) -> Value {
     if let Some(registration) = document["nodeRegistration"].as_object_mut() {
-        let arguments = registration.entry("kubeletExtraArgs").or_insert(json!([]));
+        let arguments = registration.slot("kubeletExtraArgs");
+        if arguments.is_null() {
+            *arguments = json!([]);
+        }
         if let Some(arguments) = arguments.as_array_mut() {
             arguments.push(json!({"name": "node-ip", "value": host.address}));
         }
@@ -233,7 +236,7 @@ pub(crate) fn merge(base: &mut Value, over: &Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             for (key, value) in over.iter().filter(|(_, value)| !value.is_null()) {
-                merge(base.entry(key).or_insert(Value::Null), value);
+                merge(base.slot(key.clone()), value);
             }
         }
         (base, over) => *base = over.clone(),

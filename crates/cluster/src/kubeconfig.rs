@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::world::Authority;
 

@@ -54,7 +54,7 @@ pub use status::{Condition, HostStatus, Status};
 use hashing::digest;
 
 /// Null if the text is not YAML.
-fn first_document(text: &str) -> serde_json::Value {
+fn first_document(text: &str) -> moorline_json::Value {
     let documents = moorline_manifest::yaml::parse(text, moorline_manifest::Dialect::Kubectl)
         .unwrap_or_default();
     documents

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::first_document;
 use crate::names::PKI;
@@ -131,7 +131,7 @@ fn parts(document: &Value) -> BTreeMap<Part, Value> {
     let container = &pod["containers"][0];
     let fields = [&document["metadata"], pod, container].map(Value::as_object);
     for (field, value) in fields.into_iter().flatten().flatten() {
-        let named = |item: &Value| (field.clone(), Some(item["name"].text().to_owned()));
+        let named = |item: &Value| (field.to_string(), Some(item["name"].text().to_owned()));
         let items = value.items().iter();
         match field.as_str() {
             "command" | "args" | "volumeMounts" | "creationTimestamp" => {}
@@ -142,7 +142,7 @@ fn parts(document: &Value) -> BTreeMap<Part, Value> {
                 let mounts = Vec::from_iter(mounts.filter(|it| it["name"] == volume["name"]));
                 (named(volume), json!({"volume": volume, "mounts": mounts}))
             })),
-            _ => drop(parts.insert((field.clone(), None), value.clone())),
+            _ => drop(parts.insert((field.to_string(), None), value.clone())),
         }
     }
     parts

@@ -2,7 +2,7 @@
 
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) fn config_maps() -> Resource {
     Resource::regular("v1", "ConfigMap", true)

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::spec::{Login, Overrides, Role, Settings};
 use crate::stored::{self, Stored, Unreadable};

@@ -2,7 +2,7 @@
 
 use moorline_api::{Client, Resource};
 use moorline_object::Fields;
-use serde_json::json;
+use moorline_json::json;
 
 use crate::names;
 use crate::secret::Secret;

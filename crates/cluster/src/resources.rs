@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use moorline_api::{Client, Error, Mode, Resource, Shape};
 use moorline_manifest::{Dialect, yaml};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::digest;
 use crate::objects::address;

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use moorline_object::Fields;
-use serde_json::{Map, Value};
+use moorline_json::{Map, Value};
 
 use crate::kubeadm::{self, ENCRYPTION_FLAG};
 use crate::spec::Overrides;
@@ -54,8 +54,7 @@ pub(crate) fn without_blanks(value: Value) -> Value {
     let fields = fields
         .into_iter()
         .map(|(key, value)| (key, without_blanks(value)));
-    let mut fields = Map::from_iter(fields.filter(|(_, value)| !value.is_null()));
-    fields.sort_keys();
+    let fields = Map::from_iter(fields.filter(|(_, value)| !value.is_null()));
     if fields.is_empty() {
         Value::Null
     } else {
@@ -136,16 +135,16 @@ fn carry(key: &str, live: &Value, old: &Value, new: &Value) -> Value {
     let mut fields = live.as_object().cloned().unwrap_or_default();
     for key in keys {
         match carry(key, &live[key], &old[key], &new[key]) {
-            Value::Null => fields.remove(key),
+            Value::Null => drop(fields.remove(key)),
             value => fields.insert(key.clone(), value),
-        };
+        }
     }
     fields.into()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

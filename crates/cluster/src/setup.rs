@@ -3,7 +3,7 @@
 use std::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::facts::{Facts, Identity};
 use crate::names::{self, PROGRAM};

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::hashing::Hashing;
 use crate::https::Https;

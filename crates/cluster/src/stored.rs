@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) trait Stored: Serialize + DeserializeOwned {
     const FORMAT: u64 = 1;
@@ -21,7 +21,7 @@ pub(crate) enum Unreadable {
 }
 
 pub(crate) fn render<T: Stored>(value: &T) -> String {
-    let mut document = serde_json::to_value(value).unwrap_or_default();
+    let mut document = moorline_json::to_value(value).unwrap_or_default();
     if let Some(fields) = document.as_object_mut() {
         fields.insert("format".to_owned(), T::FORMAT.into());
     }
@@ -35,5 +35,5 @@ pub(crate) fn parse<T: Stored>(text: &str) -> Result<T, Unreadable> {
         return Err(Unreadable::Unknown(format));
     }
     (format..T::FORMAT).for_each(|from| T::migrate(&mut document, from));
-    serde_json::from_value(document).map_err(|_| Unreadable::Damaged)
+    moorline_json::from_value(&document).map_err(|_| Unreadable::Damaged)
 }

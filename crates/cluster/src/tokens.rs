@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
 use moorline_api::{Client, Error, Mode, Resource, Shape};
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::kubeadm::TOKEN_DESCRIPTION;
 use crate::names::NAMESPACE;

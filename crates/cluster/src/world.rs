@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Failure;
 use crate::facts::Facts;

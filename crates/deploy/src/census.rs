@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use moorline_api::{Client, Freshness, Scope, Survey};
 use moorline_object::Resource;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 

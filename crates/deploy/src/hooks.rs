@@ -12,7 +12,7 @@ use moorline_plan::{
     WriteState, outcome,
 };
 use moorline_verdict::{Jobs, Subject, Write};
-use serde_json::json;
+use moorline_json::json;
 
 use crate::execute::{self, faults_of};
 use crate::site::{Site, failed_to};

@@ -12,7 +12,7 @@ use moorline_plan::remedy::Gate;
 use moorline_plan::set::Method;
 use moorline_plan::{Declared, Fault, Live, ObjectPlan, Replicas, Settings, digest, release};
 use moorline_verdict::field_sets;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::{ByName, READ_BY_NAME, Site, failed_to, gate_of};
@@ -280,7 +280,7 @@ async fn autoscalers<'a>(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -295,7 +295,7 @@ pub struct History {
     pub release: String,
     pub revisions: Vec<RevisionSummary>,
     /// Those of the revision that was asked for, masked.
-    pub manifests: Option<Vec<serde_json::Value>>,
+    pub manifests: Option<Vec<moorline_json::Value>>,
 }
 
 #[derive(Clone, Debug)]

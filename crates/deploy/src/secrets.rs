@@ -9,7 +9,7 @@ use moorline_api::{Error, Freshness, Scope};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::{Release, references, release};
 use moorline_verdict::{Reason, Verdict};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::Session;
 use crate::masking::forms;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use moorline_api::Connection;
 use moorline_plan::{Fault, FaultClass, Target, Warning};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::watch;
 
 use crate::link::Link;

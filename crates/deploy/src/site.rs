@@ -12,7 +12,7 @@ use moorline_object::{Fields, ObjectId, Resource, Shape};
 use moorline_plan::remedy::Gate;
 use moorline_plan::{Fault, FaultClass, Foresight, Release, Target};
 use moorline_verdict::field_sets;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, timeout};
 
@@ -110,10 +110,7 @@ impl Site {
             (namespace, early.take_output())
         };
         let labels = namespace.iter().filter(|_| !site.release.global);
-        let labels = labels.filter_map(|namespace| namespace.labels().as_object());
-        site.namespace_labels = (labels.flatten())
-            .map(|(key, value)| (key.clone(), value.text().to_owned()))
-            .collect();
+        site.namespace_labels = labels.flat_map(|it| it.labels().texts()).collect();
         site.namespace_exists = namespace.is_some();
         Ok((site, early))
     }

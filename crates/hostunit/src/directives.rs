@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::file::{FLEET, Line, MOORLINE, boolean};
 use crate::rollout::MaxUnavailable;
@@ -195,7 +195,7 @@ impl Directives {
     fn read_own(&mut self, name: &UnitName, key: &str, value: &str) -> Result<(), String> {
         match key {
             "State" => {
-                let state = serde_json::from_value(value.into())
+                let state = moorline_json::from_value(&value.into())
                     .map_err(|_| format!("State={value} must be launched, loaded or inactive"))?;
                 if state == State::Launched && name.is_template() {
                     return Err(
@@ -207,7 +207,7 @@ impl Directives {
             }
             "OnPartition" => {
                 self.on_partition = Some(
-                    serde_json::from_value(value.into())
+                    moorline_json::from_value(&value.into())
                         .map_err(|_| format!("OnPartition={value} must be stop or keep"))?,
                 )
             }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::{Value, from_value};
 
 use crate::Node;
 use crate::placement::{Host, Seat};
@@ -66,7 +66,7 @@ pub fn leases<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Leases
         let version = object["metadata"]["resourceVersion"]
             .as_str()
             .unwrap_or_default();
-        let lease = NodeLease::deserialize(&object["spec"])
+        let lease = from_value::<NodeLease>(&object["spec"])
             .ok()
             .filter(|_| object["format"] == FORMAT);
         let lease =
@@ -212,7 +212,7 @@ impl Silences {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 
@@ -220,7 +220,7 @@ mod tests {
         let objects: Vec<Value> = serde_json::from_str(include_str!("leases-v1.json")).unwrap();
         (
             leases(&objects).unwrap(),
-            Table::deserialize(&objects[0]["spec"]).unwrap(),
+            from_value::<Table>(&objects[0]["spec"]).unwrap(),
         )
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::{Value, from_value};
 
 /// What an agent writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -111,7 +111,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn unplaced(self, host_unit: &str) -> Option<Unplaced> {
-        Unplaced::deserialize(&self.section()["data"]["unplaced"][host_unit]).ok()
+        from_value::<Unplaced>(&self.section()["data"]["unplaced"][host_unit]).ok()
     }
 
     /// One that cannot be read is there, and of no revision.
@@ -133,7 +133,7 @@ impl<'a> Report<'a> {
 }
 
 fn read(entry: &Value) -> Entry {
-    Entry::deserialize(entry).unwrap_or_default()
+    from_value::<Entry>(entry).unwrap_or_default()
 }
 
 #[cfg(test)]

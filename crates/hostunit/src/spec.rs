@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use moorline_json::{from_value, Value, json};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -139,7 +139,7 @@ impl Spec {
     }
 
     pub fn of(object: &Value) -> Result<Self, serde_json::Error> {
-        Self::deserialize(&object["spec"])
+        from_value::<Self>(&object["spec"])
     }
 
     /// Agents and deployers of any version must agree on this, so it leaves out what the first did not know.
@@ -195,7 +195,7 @@ impl Spec {
 impl Status {
     /// One that cannot be read admits nobody.
     pub fn of(object: &Value) -> Self {
-        Self::deserialize(&object["status"]).unwrap_or_default()
+        from_value::<Self>(&object["status"]).unwrap_or_default()
     }
 
     /// With no node admitted yet, unless this revision has some.

@@ -1,7 +1,7 @@
 //! One values file of a chart.
 
 use moorline_manifest::{Dialect, InputError, Source, decode, yaml};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::sops::{self, Keys};
 
@@ -48,7 +48,7 @@ pub fn read(name: &str, text: String) -> Result<Values, InputError> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

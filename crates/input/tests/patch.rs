@@ -10,7 +10,7 @@ use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 fn patched(objects: &[Value], patch: &str) -> Result<Vec<Value>, Vec<String>> {
     let document = |body: &Value| Document {

@@ -8,7 +8,7 @@ use crate::Source;
 #[derive(Clone)]
 pub struct Document {
     /// A mapping with a string `apiVersion`, `kind`, and `metadata.name` or `generateName`.
-    pub body: serde_json::Value,
+    pub body: moorline_json::Value,
     pub source: Source,
 }
 

@@ -1,7 +1,7 @@
 //! Removes what the server wrote into an object, so that `kubectl get -o yaml` output deploys
 //! like the manifest that it came from.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -84,7 +84,7 @@ fn select<'a>(items: &'a [Node], selector: &str) -> Option<&'a Node> {
         let (field, value) = pair.split_once('=')?;
         wanted.push((
             field,
-            serde_json::from_str(value).unwrap_or_else(|_| serde_json::Value::from(value)),
+            serde_json::from_str(value).unwrap_or_else(|_| moorline_json::Value::from(value)),
         ));
         rest = more;
     }

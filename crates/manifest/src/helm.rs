@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Source;
 
@@ -79,7 +79,7 @@ pub(crate) fn other_command(object: &Value) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! Members for the tests. Number N is named `nodeN`, and has the key, address and subnet N.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::file::{Flaw, MeshFile};
 use crate::key::PublicKey;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
-use serde_json::json;
+use moorline_json::json;
 
 use crate::firewall::Firewall;
 use crate::key::PublicKey;

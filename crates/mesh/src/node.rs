@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::key::PublicKey;
 use crate::network::{

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::{Value, from_value};
 
 use crate::enforcement::Enforcement;
 use crate::probe::Outcome;
@@ -49,11 +49,11 @@ impl Report {
                     .to_owned(),
             );
         }
-        Self::deserialize(data).map_err(|_| "its report is damaged".to_owned())
+        from_value::<Self>(data).map_err(|_| "its report is damaged".to_owned())
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
+        moorline_json::to_value(self).unwrap_or_default()
     }
 
     pub(crate) fn describe(&mut self, roster: &Roster, problems: &[String]) {

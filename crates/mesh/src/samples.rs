@@ -1,6 +1,6 @@
 //! The kept samples, which are never regenerated; see `docs/compatibility.md`.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::file::MeshFile;
 use crate::report::Report;

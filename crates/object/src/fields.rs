@@ -1,9 +1,10 @@
 //! Reads and changes Kubernetes objects, in which any field may be missing or of the wrong type.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub trait Fields {
     fn text(&self) -> &str;
@@ -13,6 +14,8 @@ pub trait Fields {
     fn integer(&self) -> Option<i64>;
     fn seconds(&self) -> Duration;
     fn items(&self) -> &[Value];
+    /// A map of strings, such as labels.
+    fn texts(&self) -> BTreeMap<String, String>;
     fn time(&self) -> Option<Timestamp>;
     fn name(&self) -> &str;
     fn uid(&self) -> &str;
@@ -60,6 +63,11 @@ impl Fields for Value {
 
     fn items(&self) -> &[Value] {
         self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn texts(&self) -> BTreeMap<String, String> {
+        let entries = self.as_object().into_iter().flatten();
+        entries.map(|(key, value)| (key.to_string(), value.text().to_owned())).collect()
     }
 
     fn time(&self) -> Option<Timestamp> {
@@ -157,10 +165,10 @@ pub fn set(object: &mut Value, path: &[&str], value: Value) {
         return;
     };
     if object.is_null() {
-        *object = Value::Object(serde_json::Map::new());
+        *object = Value::Object(moorline_json::Map::new());
     }
     if let Some(map) = object.as_object_mut() {
-        set(map.entry(*key).or_insert(Value::Null), rest, value);
+        set(map.slot(*key), rest, value);
     }
 }
 

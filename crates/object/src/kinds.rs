@@ -1,6 +1,6 @@
 //! What deploying needs to know about particular kinds.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::GroupKind;
 

@@ -1,7 +1,7 @@
 //! Resource types, and the URLs of their objects.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{GroupKind, ObjectId};
 
@@ -186,8 +186,8 @@ impl Resource {
             (Shape::Metadata, _) => fields.retain(|key, _| key == "metadata"),
             _ => {}
         }
-        fields.insert("apiVersion".into(), self.api_version().into());
-        fields.insert("kind".into(), self.kind.as_str().into());
+        fields.insert("apiVersion", self.api_version().into());
+        fields.insert("kind", self.kind.as_str().into());
     }
 }
 

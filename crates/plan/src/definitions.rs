@@ -1,7 +1,7 @@
 //! What a change to a CRD would take from the objects that are stored under it.
 
 use moorline_object::{Fields, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{Fault, FaultClass, ObjectPlan};
 
@@ -115,7 +115,7 @@ fn lost_fields(before: &Value, after: &Value, path: &str, losses: &mut Vec<Strin
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

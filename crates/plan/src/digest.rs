@@ -56,7 +56,7 @@ mod tests {
     fn a_digest_is_sha256_of_compact_json_with_sorted_keys() {
         // printf '{"a":1,"b":2}' | sha256sum
         assert_eq!(
-            super::of(&serde_json::json!({"b": 2, "a": 1})),
+            super::of(&moorline_json::json!({"b": 2, "a": 1})),
             "43258cff783fe7036d8a43033f830adf"
         );
     }

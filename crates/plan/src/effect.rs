@@ -1,7 +1,7 @@
 //! Where a write that the server accepts does not do what the manifest says.
 
 use moorline_object::{Fields, Shape, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::diff;
 use crate::{Action, ObjectPlan};
@@ -97,7 +97,7 @@ pub fn lost_its_filling(object: &ObjectPlan) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

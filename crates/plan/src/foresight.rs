@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{Declared, Plan};
 

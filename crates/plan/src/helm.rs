@@ -1,7 +1,7 @@
 //! The marks on a chart's objects, and what a takeover must know of Helm's values.
 
 use moorline_object::{Fields, fields};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Release;
 use crate::merge::diff::field_path;
@@ -93,7 +93,7 @@ pub fn dropped_values(had: &Value, given: &Value) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use moorline_object::{Fields, GroupKind, ObjectId, fields, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::record::{HookRun, Occasion, OwedHook, Record};
 use crate::set::{Hook, HookEvent, hook};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::Selector;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{ObjectPlan, references};
 

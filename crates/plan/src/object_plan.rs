@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use moorline_object::{Fields, ObjectId, fields, kinds};
 use moorline_verdict::{Subject, Write};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::{
     Clash, FieldChange, account, diff, edits, extensions, last_applied, ownership, simulation,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use moorline_object::{Fields, ObjectId, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::needs::{Needs, pod_spec};
 use crate::{ObjectPlan, Stage};
@@ -214,7 +214,7 @@ fn hosts<'a>(needs: &Needs<'a>, run: &'a ObjectPlan) -> Vec<&'a ObjectPlan> {
                 true => BASE64_STANDARD.decode(value.text()).unwrap_or_default(),
                 false => value.text().into(),
             };
-            settings.push((key.clone(), String::from_utf8_lossy(&text).into_owned()));
+            settings.push((key.to_string(), String::from_utf8_lossy(&text).into_owned()));
         }
     }
     let named = Vec::from_iter(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_verdict::annotations;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::{edits, last_applied, ownership};
 use crate::record::{HeldObject, Record, Revision, RunState};
@@ -353,7 +353,7 @@ impl Planner<'_> {
         let stopped = found.is_some_and(|found| found["spec"]["replicas"] == 0);
         let key = object.id.clone();
         // Zero is how one stops a workload, and an autoscaler leaves it there.
-        if declared.is_some_and(|count| count == 0) && !autoscaled.from_zero.contains(&key) {
+        if declared.is_some_and(|count| *count == 0) && !autoscaled.from_zero.contains(&key) {
             return false;
         }
         if autoscaled.targets.contains(&key) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use moorline_object::ObjectId;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{ObjectPlan, Rehearsed};
 

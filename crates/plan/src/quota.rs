@@ -2,7 +2,7 @@
 
 use moorline_object::Fields;
 use moorline_verdict::thousandths;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::needs::pod_spec;
 
@@ -81,7 +81,7 @@ fn of_pod(spec: &Value, resource: &str) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use moorline_object::{Fields, ObjectId, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::set::hook;
 use crate::{Declared, Fault, FaultClass};

@@ -4,7 +4,7 @@
 //! whole object is walked, and a field counts by its name. A name too many only keeps or masks more.
 
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
@@ -88,7 +88,7 @@ fn walk<'a>(key: &str, value: &'a Value, found: &mut Vec<Reference<'a>>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use moorline_object::{Fields, GroupKind, ObjectId};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{Fault, FaultClass, Target, digest};
 

@@ -5,7 +5,7 @@
 
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_verdict::Selector;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::ObjectPlan;
 use crate::needs::{Needs, has_word, mentions};

@@ -2,7 +2,7 @@
 
 use moorline_object::{Fields, GroupKind, kinds};
 use moorline_verdict::Policy;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Declared;
 

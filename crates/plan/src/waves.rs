@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_object::{Fields, GroupKind, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::needs::Needs;
 use crate::set::HookEvent;

@@ -37,7 +37,7 @@ impl Lock {
                 .at_line(error.line())
                 .problem("it is damaged here, as by a merge; run `moorline project lock`")
         };
-        let whole: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        let whole: moorline_json::Value = serde_json::from_str(text).map_err(damaged)?;
         match whole["version"].as_u64() {
             Some(newer) if newer > VERSION.into() => Err(source.problem(format!(
                 "it has version {newer}, and this Moorline reads up to {VERSION}; upgrade Moorline"

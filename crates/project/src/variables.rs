@@ -118,7 +118,7 @@ fn unknown(name: &str, variables: &Variables) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

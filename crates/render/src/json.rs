@@ -74,7 +74,7 @@ pub(crate) fn generate_object<'a>(
 }
 
 pub(crate) fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    moorline_json::Value::from(text).to_string()
 }
 
 /// Ruby's `Float#to_s`.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::json;
+use moorline_json::json;
 
 use self::failure::Failure;
 use self::process::{Process, Silence};
@@ -141,7 +141,7 @@ impl SystemRuby {
     }
 }
 
-fn program(sources: &Sources, source: SourceId) -> serde_json::Value {
+fn program(sources: &Sources, source: SourceId) -> moorline_json::Value {
     let program = &sources.template(source).program;
     json!({ "source": source, "ruby": program.ruby, "frozen": program.freezes_literals() })
 }

@@ -1,6 +1,6 @@
 //! Moorline's annotations, which also work under krane's two prefixes.
 
-use serde_json::Value;
+use moorline_json::{Text, Value};
 
 /// Something wrong with one field of a manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,9 +20,9 @@ pub fn get<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 /// The key as the user wrote it, and its value of whatever type.
-pub(crate) fn entry<'a>(object: &'a Value, name: &str) -> Option<(&'a String, &'a Value)> {
+pub(crate) fn entry<'a>(object: &'a Value, name: &str) -> Option<(&'a Text, &'a Value)> {
     let annotations = object["metadata"]["annotations"].as_object()?;
-    PREFIXES
-        .iter()
-        .find_map(|prefix| annotations.get_key_value(&format!("{prefix}{name}")))
+    PREFIXES.iter().find_map(|prefix| {
+        (annotations.iter()).find(|(key, _)| key.strip_prefix(prefix) == Some(name))
+    })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::{Assessment, Tolerance};
 use crate::fields::span;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::{Symptom, Tolerance};
 use crate::context::RuleContext;

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::fields::Fields;
 
@@ -17,7 +17,7 @@ pub fn fold(mut object: Value) -> Value {
     let entries = (object.get_mut("metadata")).and_then(|it| it.get_mut("managedFields"));
     for entry in entries.and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(set) = entry.get_mut(KEY).filter(|set| set.is_object()) {
-            *set = set.to_string().into_boxed_str().into_string().into();
+            *set = set.to_string().as_str().into();
         }
     }
     object
@@ -75,7 +75,7 @@ pub fn child<'a>(value: &'a Value, key: &str) -> &'a Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

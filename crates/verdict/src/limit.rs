@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::fields::Fields;
 use crate::{GroupKind, annotations, operators, parse_duration};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_hostunit::rollout::SetProgress;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::Symptom;
 use crate::{Now, ObjectId, Reason};

@@ -1,6 +1,6 @@
 //! Whether a quota's refusal still holds. A controller keeps showing it while it backs off, for up to 17 minutes.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::context::RuleContext;
 use crate::quantity::thousandths;
@@ -39,7 +39,7 @@ fn fits(requested: &str, status: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! How much of a Deployment must have rolled out: the `required-rollout` annotation.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::annotations;
 use crate::fields::Fields;

@@ -1,6 +1,6 @@
 //! The conditions by which a CRD says when its instances have rolled out.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::annotations;
 use crate::fields::{Fields, non_empty};

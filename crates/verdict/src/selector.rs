@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::fields::Fields;
 
@@ -41,12 +41,7 @@ impl Selector {
 
     /// From a plain map of labels, as in a Service.
     pub fn from_map(labels: &Value) -> Self {
-        let pairs = labels.as_object().into_iter().flatten();
-        Self::equal_to(
-            &pairs
-                .map(|(key, value)| (key.clone(), value.text().to_owned()))
-                .collect(),
-        )
+        Self::equal_to(&labels.texts())
     }
 
     /// A workload's `spec.selector`, which is a plain map in a ReplicationController.

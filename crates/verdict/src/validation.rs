@@ -1,6 +1,6 @@
 //! Checks a manifest's annotations and required fields, before any write.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::annotations::{self, DEPRECATED_PREFIX, Finding};
 use crate::fields::Fields;
@@ -60,7 +60,7 @@ fn check(
 ) -> Option<Finding> {
     let (key, value) = annotations::entry(manifest, name)?;
     let text = match value {
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.to_string(),
         Value::Null => String::new(),
         other => other.to_string(),
     };

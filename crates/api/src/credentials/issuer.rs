@@ -6,7 +6,7 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use http::request::Builder;
 use http::{Request, Response, Uri};
 use http_body_util::{BodyExt, Limited};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{kubeconfig, transport};
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use kube::config::AuthInfo;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::Mutex;
 
 use super::issuer::Issuer;

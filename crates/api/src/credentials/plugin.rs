@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::config::{ExecConfig, ExecInteractiveMode};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, interval_at, timeout};
@@ -225,7 +225,7 @@ mod tests {
     #[test]
     fn what_a_plugin_says_keeps_its_meaning_and_loses_its_secrets() {
         let exec = json!({"args": ["get-token", "--client-secret=hunter-two", "--issuer=https://id.example"]});
-        let exec = serde_json::from_value(exec).unwrap();
+        let exec = moorline_json::from_value(&exec).unwrap();
         let masked = |said| masked(said, &exec, br#"{"status": {"token": "abc"}}"#);
         assert_eq!(
             masked("ExpiredTokenException: hunter-two, abc and (eyJhbGciOiJSUzI1.e30)"),

@@ -6,8 +6,8 @@ use std::io::Read;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use moorline_manifest::{Dialect, decode, yaml};
-use serde::de::{Deserialize, DeserializeOwned};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use moorline_json::{Value, from_value};
 
 const LARGEST_MIB: u64 = 32;
 const PATHS: [&str; 4] = [
@@ -79,7 +79,7 @@ impl Kubeconfig {
             return Ok(None);
         };
         let file = file.display();
-        Option::deserialize(entry).map_err(|_| {
+        from_value(entry).map_err(|_| {
             format!("the {sort} {name} in {file} has a value that is not valid in a kubeconfig, or lacks one that it needs")
         })
     }
@@ -124,7 +124,7 @@ fn tidy(key: &str, value: &mut Value, folder: &Path) {
         Value::String(text)
             if PATHS.contains(&key) || (key == "command" && text.contains(MAIN_SEPARATOR)) =>
         {
-            *text = folder.join(&*text).display().to_string();
+            *text = folder.join(&*text).to_string_lossy().into();
         }
         Value::Number(_) | Value::Bool(_) if !SWITCHES.contains(&key) => {
             *value = value.to_string().into();

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use kube::config::{AuthInfo, Context};
 use moorline_object::fields;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::file::{self, Kubeconfig};

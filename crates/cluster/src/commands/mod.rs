@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 pub use self::apply::apply;
 pub use self::backup::backup;

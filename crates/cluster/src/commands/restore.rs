@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::Instant;
 
 use super::apply::{Outcome, Run, pause};

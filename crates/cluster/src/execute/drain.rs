@@ -7,7 +7,7 @@ use futures::future::join_all;
 use moorline_api::{Client, FIELD_MANAGER, Resource, Shape};
 use moorline_hostunit::{GROUP, REPORT_KIND, Report, VERSION};
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::words;

@@ -3,7 +3,7 @@
 use std::net::SocketAddrV4;
 
 use futures::future::join_all;
-use serde_json::json;
+use moorline_json::json;
 
 use super::Executor;
 use super::assist::Cues;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use moorline_api::{Resource, Shape};
 use moorline_hostunit::{GROUP, Phase, REPORT_KIND, Report, VERSION};
-use serde_json::{Map, Value, json};
+use moorline_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, words};
@@ -25,7 +25,7 @@ impl Executor<'_> {
             .get(host)
             .into_iter()
             .flat_map(|node| &node.own_labels);
-        let mut changes: Map<_, _> = earlier.map(|key| (key.clone(), Value::Null)).collect();
+        let mut changes: Map = earlier.map(|key| (key.clone(), Value::Null)).collect();
         changes.extend(
             labels
                 .iter()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use moorline_api::{Resource, Shape};
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, drain, words};

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{Client, FIELD_MANAGER, Lock, Mode, Resource, Shape};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::artifacts::Artifacts;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use moorline_api::{FIELD_MANAGER, Freshness, Resource, Scope, Shape};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, words};

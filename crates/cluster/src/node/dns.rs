@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use moorline_api::{Mode, Resource, Shape};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::local;
@@ -74,7 +74,7 @@ mod tests {
             ([2, 2, 2, 0], false),
         ];
         for ([observed, all, new, available], expected) in cases {
-            let deployment = serde_json::json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": {
+            let deployment = moorline_json::json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": {
                 "observedGeneration": observed, "replicas": all, "updatedReplicas": new, "availableReplicas": available,
             }});
             assert_eq!(super::has_rolled_out(&deployment), expected, "{deployment}");

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use moorline_api::{Resource, Shape};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{local, static_pods, text};
@@ -67,7 +67,7 @@ mod tests {
     fn neither_a_dead_leader_nor_one_that_has_just_won_counts() {
         let lease = |won: u8, renewed: u8| {
             let time = |second| format!("2030-01-01T00:00:{second:02}.000000Z");
-            serde_json::json!({"spec": {"holderIdentity": "one", "acquireTime": time(won), "renewTime": time(renewed)}})
+            moorline_json::json!({"spec": {"holderIdentity": "one", "acquireTime": time(won), "renewTime": time(renewed)}})
         };
         let later = [lease(0, 20), lease(36, 38), lease(36, 44), lease(0, 22)];
         assert_eq!(

@@ -204,7 +204,7 @@ registry.config_path = "/etc/containerd/certs.d"
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = {has_systemd_cgroups}
 "#,
-        serde_json::json!(pause)
+        moorline_json::json!(pause)
     );
     write(CONTAINERD, &settings, 0o644)
 }

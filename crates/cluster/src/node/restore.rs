@@ -31,7 +31,7 @@ impl Node<'_> {
                 let tool = |words: &[&str]| etcdutl(words, configuration, cri_socket);
                 let status = tool(&["snapshot", "status", &snapshot, "--write-out=json"])?;
                 let saved = status.lines().find_map(|line| {
-                    serde_json::from_str::<serde_json::Value>(line).ok()?["revision"].as_u64()
+                    serde_json::from_str::<moorline_json::Value>(line).ok()?["revision"].as_u64()
                 });
                 let saved = saved.ok_or("the snapshot does not say which revision it has")?;
                 let bump = revision.checked_sub(saved).filter(|bump| *bump > 0);

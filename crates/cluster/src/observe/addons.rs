@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
 use moorline_hostunit::{GROUP, KIND, Spec, VERSION};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::names::{DNS_PODS, DNS_SPREAD, NAMESPACE, PROBE_PODS};
 use crate::objects;

@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use jiff::{SignedDuration, Timestamp};
 use moorline_api::{Client, Error, Resource, Shape};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::local_data::{self, Absence, Hazards};
 use super::{Fleet, Surveys, addons};
@@ -229,13 +229,7 @@ fn node(object: &Value) -> Node {
         .items()
         .iter()
         .find(|condition| condition["type"] == "Ready");
-    let labels = object["metadata"]["labels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let labels: BTreeMap<_, _> = labels
-        .map(|(key, value)| (key.clone(), value.text().to_owned()))
-        .collect();
+    let labels = object.labels().texts();
     let annotation = |key: &str| object["metadata"]["annotations"][key].as_str();
     let own_labels = annotation(names::OWN_LABELS)
         .unwrap_or_default()
@@ -287,7 +281,7 @@ fn seconds_left(lease: &Value, now: Timestamp) -> i64 {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

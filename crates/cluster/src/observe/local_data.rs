@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use moorline_api::{Client, Error, Resource};
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::objects;
 
@@ -116,7 +116,7 @@ fn is_local(volume: &Value, node: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     #[test]
     fn only_what_cannot_leave_the_node_counts() {

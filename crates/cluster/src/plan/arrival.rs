@@ -242,7 +242,7 @@ impl Situation<'_> {
         labels.extend(host.labels.clone());
         let [before, after] = [&node.labels, &labels].map(|labels| moorline_hostunit::Node {
             name: host.name.clone(),
-            labels: serde_json::json!(labels),
+            labels: moorline_json::json!(labels),
             machine_id: node.machine_id.clone(),
             is_cordoned: false,
         });

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Situation;
 use super::step::listed;

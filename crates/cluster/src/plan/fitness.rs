@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Failure;
 use crate::facts::Facts;

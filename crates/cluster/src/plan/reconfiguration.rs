@@ -2,7 +2,7 @@
 //!
 //! kubeadm's ConfigMaps come last, so that no joining host gets settings that no control plane has survived.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::turns::Seen;
 use super::{Change, Purpose, Round, Situation, Step, record_step};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddrV4;
 
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Round, Step, arrival, checks, edits, fitness, members, preparation, rescue};
 use crate::Failure;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Question;
 use crate::kubeadm::Encryption;

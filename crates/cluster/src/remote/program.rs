@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Session;
 use crate::digest;

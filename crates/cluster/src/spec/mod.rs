@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use ipnet::Ipv4Net;
 use moorline_manifest::{InputError, Source};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) use self::overrides::api_version;
 use crate::version::Version;

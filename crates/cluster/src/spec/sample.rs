@@ -1,6 +1,6 @@
 //! The kept sample, which is never regenerated; see `docs/compatibility.md`.
 
-use serde_json::json;
+use moorline_json::json;
 
 use super::Spec;
 

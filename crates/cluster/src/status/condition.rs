@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use moorline_hostunit::{Phase, Report};
 use moorline_object::Fields;
 use serde::Serialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::certificates::Term;
 use crate::world::{Cluster, EtcdMember, World};

@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use moorline_hostunit::{GROUP, REPORT_KIND, VERSION};
 use moorline_object::Fields;
 use serde::Serialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub use self::condition::Condition;
 use self::condition::{Remedy, etcd, readiness, stray_problem, units};

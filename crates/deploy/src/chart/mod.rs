@@ -15,7 +15,7 @@ use moorline_plan::random::Influences;
 use moorline_plan::record::{Occasion, Record, Rendered, Revision};
 use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, Settings, digest, release};
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) use self::renderer::Spare;
 use self::renderer::{Render, Renderer};

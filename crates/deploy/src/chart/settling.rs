@@ -7,7 +7,7 @@ use moorline_input::chart::Turn;
 use moorline_plan::random::{self, Influences, Settled};
 use moorline_plan::set::provisional_id;
 use moorline_plan::{Declared, Fault};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::renderer::{Render, Renderer};
 use crate::RandomField;

@@ -7,7 +7,7 @@ use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::record::{HeldObject, Rendered, Revision};
 use moorline_plan::set::{Origin, hook};
 use moorline_plan::{Declared, Fault, FaultClass, Plan, RunOutcome, Settings};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::declare;
 use crate::helm::{self, Records};

@@ -5,7 +5,7 @@ use moorline_object::Fields;
 use moorline_plan::record::Revision;
 use moorline_plan::set::Hook;
 use moorline_plan::{Ending, Fault, FaultClass, Settings, Target, set};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::releases::existing_record;
 use super::stop::Stop;

@@ -11,7 +11,7 @@ use moorline_plan::prune::{Candidate, Decision, Extent, without_addresses_of};
 use moorline_plan::quota::shortage;
 use moorline_plan::remedy::{self, Gate, Parameters};
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Plan, PruneWhen, Settings, order};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::execute::Detail;
 use crate::site::{Site, gate_of};

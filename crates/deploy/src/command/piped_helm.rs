@@ -7,7 +7,7 @@ use moorline_api::{Freshness, Scope};
 use moorline_manifest::Layout;
 use moorline_object::{Fields, Resource, Shape, kinds};
 use moorline_plan::{Action, ObjectPlan, Release, Stage, recreation, set};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::helm;
 use crate::site::Site;

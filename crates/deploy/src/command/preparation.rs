@@ -11,7 +11,7 @@ use moorline_plan::{
     Declared, Fault, FaultClass, ObjectPlan, Plan, Planner, PruneScope, Settings, Warning,
     definitions, digest, one_offs, takeover, waves,
 };
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::stop::Stop;
 use super::{obstacles, piped_helm, remarks};

@@ -8,7 +8,7 @@ use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::merge::diff;
 use moorline_plan::record::Record;
 use moorline_plan::{Fault, FaultClass, Membership, Release, Settings, Target};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::stop::Stop;
 use super::supervisor::{Supervisor, release_names};

@@ -3,7 +3,7 @@
 use moorline_plan::merge::edits;
 use moorline_plan::set::Method;
 use moorline_plan::{Declared, ObjectPlan, Operation};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::site::Site;
 
@@ -13,7 +13,7 @@ pub(super) fn tell_of_kept_count(site: &Site, object: &ObjectPlan) {
         .before
         .as_deref()
         .map(|live| &live["spec"]["replicas"]);
-    let differs = |live: &&serde_json::Value| declared.is_number() && declared != *live;
+    let differs = |live: &&moorline_json::Value| declared.is_number() && declared != *live;
     if let Some(live) = live
         .filter(differs)
         .filter(|_| object.keeps_replicas && object.writes())

@@ -10,7 +10,7 @@ use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::release::selector_text;
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState};
 use moorline_verdict::{Subject, Write};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;
@@ -228,14 +228,8 @@ async fn trigger(
 async fn delete_pods(site: &Site, owner: &Value) -> Result<Vec<String>, Error> {
     let pods = Resource::builtin("Pod");
     let labels = owner["spec"]["selector"]["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let labels = selector_text(
-        &labels
-            .map(|(key, value)| (key.clone(), value.text().to_owned()))
-            .collect(),
-    );
+.texts();
+    let labels = selector_text(&labels);
     let mut owned = site
         .client
         .list(

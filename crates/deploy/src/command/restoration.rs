@@ -9,7 +9,7 @@ use moorline_plan::record::{Occasion, Revision};
 use moorline_plan::set::{Hook, HookEvent, Method, Origin};
 use moorline_plan::{Declared, Fault, Settings};
 use moorline_verdict::annotations;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::stop::Stop;
 use crate::site::Site;

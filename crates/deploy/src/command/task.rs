@@ -6,7 +6,7 @@ use moorline_api::Mode;
 use moorline_object::{Fields, Resource, Shape, fields};
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState, digest};
 use moorline_verdict::{Subject, Write};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;

@@ -7,7 +7,7 @@ use moorline_manifest::ejson::{PrivateKey, SecretsFile};
 use moorline_object::{Resource, Shape};
 use moorline_plan::set::{KEYS_SECRET, problem_fault};
 use moorline_plan::{Fault, FaultClass};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::site::Site;
 

@@ -10,7 +10,7 @@ use moorline_manifest::Document;
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::set::Served;
 use moorline_plan::{Fault, FaultClass};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::site::{Site, failed_to};
 

@@ -7,7 +7,7 @@ use moorline_object::{Shape, kinds};
 use moorline_plan::merge::{Clash, FieldChange, diff, edits, ownership, strategy};
 use moorline_plan::prune::without_addresses_of;
 use moorline_plan::{ObjectPlan, Operation, Rehearsed, quota};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{is_general, write};
 use crate::site::Site;

@@ -6,7 +6,7 @@
 use moorline_api::{Error, Mode};
 use moorline_object::Shape;
 use moorline_plan::ObjectPlan;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::refusal;
 use super::refusal::Complaint;
@@ -125,7 +125,7 @@ fn has_keys(item: &Value, selector: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

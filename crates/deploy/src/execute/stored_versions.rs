@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use moorline_api::{Error, Freshness, Scope};
 use moorline_object::{FIELD_MANAGER, Fields, Resource, Shape};
 use moorline_plan::{ObjectPlan, definitions};
-use serde_json::json;
+use moorline_json::json;
 
 use super::PARALLEL_WRITES;
 use crate::site::Site;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use moorline_api::{Error, Freshness, Scope};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::{ObjectPlan, Progress, release};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::Site;
@@ -39,12 +39,7 @@ async fn delete_those_of(
         return Ok(());
     };
     let labels = set["spec"]["selector"]["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let labels = labels
-        .map(|(key, value)| (key.clone(), value.text().to_owned()))
-        .collect();
+.texts();
     let pods = Resource::builtin("Pod");
     let scope = Scope {
         labels: release::selector_text(&labels),
@@ -117,7 +112,7 @@ fn is_stuck(set: &Value, pod: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

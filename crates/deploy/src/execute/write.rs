@@ -13,7 +13,7 @@ use moorline_plan::{
     Fault, FaultClass, ObjectPlan, Operation, Progress, WriteResult, WriteState, release,
 };
 use moorline_verdict::field_sets;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::Instant;
 
 use super::refusal::faults_of;

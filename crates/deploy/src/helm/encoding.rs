@@ -8,7 +8,7 @@ use flate2::Compression;
 use moorline_manifest::limits::INPUT_BYTES;
 use moorline_manifest::{Document, Source, parse_chart};
 use moorline_object::Fields;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 pub(crate) fn decode(secret: &Value) -> Option<Value> {
     let text = BASE64_STANDARD.decode(secret["data"]["release"].text());

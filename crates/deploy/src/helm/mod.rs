@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use moorline_api::{Error, Freshness, Mode, Scope};
 use moorline_object::{FIELD_MANAGER, Fields, Resource, Shape};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::site::Site;
 

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use moorline_object::Fields;
 use moorline_plan::set::CONCEALED;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Masker, Sort, forms};
 
@@ -102,10 +102,10 @@ impl<'a> Concealer<'a> {
         }
     }
 
-    fn conceal_keys(&self, entries: &mut serde_json::Map<String, Value>) {
+    fn conceal_keys(&self, entries: &mut moorline_json::Map) {
         for (key, value) in std::mem::take(entries) {
             let concealed = self.masker.index.replace(&key, Sort::Name, CONCEALED);
-            entries.insert(concealed.unwrap_or(key), value);
+            entries.insert(concealed.map_or(key, Into::into), value);
         }
     }
 

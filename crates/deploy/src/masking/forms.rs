@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::index::DISTINCTIVE;
 use super::transforms::{self, in_url};

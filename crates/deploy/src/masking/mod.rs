@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use index::Index;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub use decrypted::Concealer;
 pub(crate) use texts::Texts;

@@ -4,7 +4,7 @@ use moorline_plan::merge::diff::HIDDEN;
 use moorline_plan::set::CONCEALED;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::json;
+use moorline_json::json;
 
 use super::*;
 

@@ -3,7 +3,7 @@
 use moorline_plan::merge::diff::HIDDEN;
 use moorline_plan::{Fault, KeepReason, Kept, Warning};
 use moorline_verdict::{Fact, Verdict};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Sort;
 use crate::{Drift, Event, ObjectReport, PlanReport, Report};
@@ -130,10 +130,15 @@ impl Texts for Kept {
 impl Texts for Value {
     fn each_text(&mut self, visit: &impl Fn(&mut String, Sort)) {
         match self {
-            Self::String(text) => visit(text, Sort::Field),
+            Self::String(text) => {
+                let mut whole = text.to_string();
+                visit(&mut whole, Sort::Field);
+                *text = whole.into();
+            }
             Self::Array(items) => items.each_text(visit),
             Self::Object(map) => {
-                for (mut key, mut item) in std::mem::take(map) {
+                for (key, mut item) in std::mem::take(map) {
+                    let mut key = key.into_string();
                     visit(&mut key, Sort::Field);
                     item.each_text(visit);
                     map.insert(key, item);

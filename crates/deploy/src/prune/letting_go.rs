@@ -3,7 +3,7 @@
 use moorline_api::Error;
 use moorline_object::{FIELD_MANAGER, Fields, ObjectId, Shape};
 use moorline_plan::{Fault, release};
-use serde_json::json;
+use moorline_json::json;
 
 use crate::site::{Site, failed_to};
 

@@ -9,7 +9,7 @@ use moorline_api::{Error, Freshness, Scope};
 use moorline_object::{GroupKind, Resource, Shape, kinds};
 use moorline_plan::Settings;
 use moorline_plan::prune::{Candidate, Found, Listings, Operated, Search, Unreadable};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::site::{ByName, Site};
 

@@ -10,7 +10,7 @@ use moorline_plan::merge::last_applied;
 use moorline_plan::prune::NEVER_PRUNED;
 use moorline_plan::set::KEYS_SECRET;
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Settings, release};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::{Site, failed_to};

@@ -12,7 +12,7 @@ use moorline_plan::record::Blob;
 use moorline_plan::{Fault, digest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use moorline_json::json;
 
 use super::{PART_SIZE, RECORD_LABEL, Store, entry, secret};
 use crate::site::{Site, failed_to};

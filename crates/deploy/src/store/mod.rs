@@ -18,7 +18,7 @@ use moorline_object::{Fields, Resource, Shape, fields};
 use moorline_plan::record::{Blob, FORMAT, Record, Revision, SECRET_TYPE};
 use moorline_plan::remedy::Gate;
 use moorline_plan::{Fault, FaultClass, Release};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::Instant;
 
 use self::blobs::{Packed, pack, unpack};
@@ -130,8 +130,8 @@ impl Store {
             .into_iter()
             .flat_map(|data| data.keys());
         let blob =
-            |key: &String| Some((key.strip_prefix(BLOB_KEY)?.to_owned(), entry(&head, key)?));
-        store.within_head = keys.filter_map(blob).collect();
+            |key: &str| Some((key.strip_prefix(BLOB_KEY)?.to_owned(), entry(&head, key)?));
+        store.within_head = keys.filter_map(|key| blob(key)).collect();
         (store.is_new, store.is_rationed) = (false, !store.within_head.is_empty());
         store.head = fields::remove(&mut head, &["metadata"]);
         Ok(store)

@@ -12,7 +12,7 @@ use moorline_hostunit::{GROUP, KIND, VERSION, WITHDRAWN};
 use moorline_object::{Fields, ObjectId, Resource, Shape, fields, kinds};
 use moorline_plan::{Fault, FaultClass, Plan, Progress, Settings};
 use moorline_verdict::{Outcome, Reason};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use waves::{Remains, Waves};
 

@@ -11,7 +11,7 @@ use moorline_hostunit::{GROUP, REPORT_KIND, Spec, Status, rollout};
 use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape};
 use moorline_plan::ObjectPlan;
 use moorline_verdict::{Filter, Query, Selector, annotations};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::site::Site;
 use crate::watch::Observer;
@@ -278,6 +278,6 @@ fn forget_older_selectors(new: &mut Value, old: &Value) {
         return;
     };
     for (key, old) in old {
-        forget_older_selectors(new.entry(key).or_insert(Value::Null), old);
+        forget_older_selectors(new.slot(key.clone()), old);
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use moorline_api::{Client, Freshness, LogRequest, Scope};
 use moorline_object::{Fields, Resource, Shape, kinds};
 use moorline_verdict::{EventSource, LogSource, Outcome, Verdict};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::task::JoinSet;
 
 use super::Tracker;

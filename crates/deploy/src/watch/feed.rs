@@ -6,7 +6,7 @@ use std::sync::Arc;
 use moorline_api::{Change, Error};
 use moorline_object::Fields;
 use moorline_verdict::{Filter, Found, Requirement, Selector, Unknown, field_sets};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::time::Instant;
 
 #[derive(Default)]
@@ -285,7 +285,7 @@ fn has_ended(object: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use moorline_api::Listing;
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use moorline_api::{Freshness, LogRequest, Scope};
 use moorline_object::{Fields, ObjectId, Resource, Shape};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 

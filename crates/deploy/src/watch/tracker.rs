@@ -17,7 +17,7 @@ use moorline_verdict::{
     Expected, Filter, HealthRules, Jobs, Judge, Mender, Now, Outcome, Policy, Problem, Query,
     Subject, Verdict,
 };
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 

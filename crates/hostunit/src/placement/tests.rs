@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use serde_json::json;
+use moorline_json::json;
 
 use super::*;
 use crate::{UnitName, to_manifest};

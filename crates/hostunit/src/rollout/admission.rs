@@ -166,7 +166,7 @@ mod tests {
     use std::sync::Arc;
 
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use moorline_json::{Value, json};
 
     use super::*;
     use crate::Spec;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{Entry, Node, Pace, Phase, Report, Spec, Status, lease};
 pub use admission::{MaxUnavailable, advance};

@@ -8,7 +8,7 @@ use std::path::{Component, Path};
 
 use moorline_manifest::limits::{INPUT_BYTES, MIB};
 use moorline_manifest::{Dialect, decode, yaml};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::ignoring::Ignored;
 
@@ -210,7 +210,7 @@ fn description(bytes: &[u8]) -> Option<Vec<u8>> {
             Value::Null | Value::Bool(false) => return None,
             Value::Array(items) => items.iter().filter_map(plain).collect(),
             Value::Object(map) => {
-                let entries = map.iter().filter_map(|(key, it)| Some((key, plain(it)?)));
+                let entries = map.iter().filter_map(|(key, it)| Some((key.clone(), plain(it)?)));
                 entries.collect()
             }
             Value::String(text) => text.as_str().into(),
@@ -222,7 +222,7 @@ fn description(bytes: &[u8]) -> Option<Vec<u8>> {
     let documents = yaml::parse(&text, Dialect::Kubectl).ok()?;
     let mut chart = plain(&documents.first()?.root.to_json())?;
     if let Some(Value::String(text)) = chart.get_mut("description") {
-        *text = text.replace(char::is_whitespace, " ");
+        *text = text.replace(char::is_whitespace, " ").into();
     }
     // Go reads keys in any case.
     let is_known = |key: &str| DESCRIBING.split(' ').any(|it| it.eq_ignore_ascii_case(key));

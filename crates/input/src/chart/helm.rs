@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::program::{self, Failure, Output};
 

@@ -15,7 +15,7 @@ use moorline_manifest::{
 };
 use moorline_object::{Fields, json_for_yaml};
 use ring::digest::{Context, SHA256};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 use tempfile::TempDir;
 
 use self::fetching::Found;
@@ -383,7 +383,7 @@ fn merge(values: &mut Value, stronger: Value) {
     match (values, stronger) {
         (Value::Object(values), Value::Object(stronger)) => {
             for (key, value) in stronger {
-                merge(values.entry(key).or_insert(Value::Null), value);
+                merge(values.slot(key), value);
             }
         }
         (values, stronger) => *values = stronger,

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use moorline_manifest::yaml::Node;
 use moorline_manifest::{Document, InputError, Loaded};
 use moorline_object::{Fields, fields};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::tree::{Text, Tree};
 use crate::sops::{self, Keys, Plain, encrypted_values};
@@ -159,7 +159,7 @@ impl Plaintexts {
                 items.retain(|item| !sops::is_comment(item.text()));
                 items.iter_mut().for_each(|it| self.restore_values(it));
             }
-            Value::String(text) => match self.values.get(text) {
+            Value::String(text) => match self.values.get(text.as_str()) {
                 Some(Plain::Scalar(plain)) => {
                     *value = Node {
                         line: 0,
@@ -172,7 +172,7 @@ impl Plaintexts {
                     let known =
                         encrypted_values(text).filter_map(|it| self.values.get_key_value(it));
                     for (sealed, plain) in Vec::from_iter(known) {
-                        *text = text.replace(sealed, &String::from_utf8_lossy(&plain.bytes()));
+                        *text = text.replace(sealed, &String::from_utf8_lossy(&plain.bytes())).into();
                     }
                 }
             },

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use moorline_json::json;
 
 use crate::program::{self, Failure, Output};
 

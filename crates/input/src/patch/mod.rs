@@ -8,7 +8,7 @@ use std::sync::Arc;
 use moorline_manifest::yaml::{self, Node};
 use moorline_manifest::{Dialect, Document, InputError, Source, decode};
 use moorline_object::{Fields, GroupKind, fields, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::sops::{self, Keys};
 use merge::Merger;

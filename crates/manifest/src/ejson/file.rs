@@ -89,7 +89,7 @@ fn rewrite(
                 Ok(Some(value)) => {
                     output.push_str(body.get(copied..token.range.start).unwrap_or_default());
                     output.push_str(&Zeroizing::new(
-                        serde_json::Value::from(value.as_str()).to_string(),
+                        moorline_json::Value::from(value.as_str()).to_string(),
                     ));
                     copied = token.range.end;
                 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::json;
+use moorline_json::json;
 
 use super::{Error, PrivateKey, file};
 use crate::yaml::{self, DuplicateKey, Node};
@@ -135,7 +135,7 @@ fn secret(
             "secret type unspecified; add `\"_type\": \"Opaque\"` or another type",
         ));
     }
-    let mut data = serde_json::Map::new();
+    let mut data = moorline_json::Map::new();
     match present("data").map(|data| (data.line, data.as_mapping())) {
         None => problems.push(incomplete("no data provided; add a `data` object")),
         Some((line, None)) => problems.push(invalid(

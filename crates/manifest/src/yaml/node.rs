@@ -96,9 +96,9 @@ impl Node {
     }
 
     /// The JSON that kubectl would send, in which a whole number is an integer if it fits 64 bits.
-    pub fn to_json(&self) -> serde_json::Value {
+    pub fn to_json(&self) -> moorline_json::Value {
         match &self.value {
-            Value::Null => serde_json::Value::Null,
+            Value::Null => moorline_json::Value::Null,
             Value::Bool(value) => (*value).into(),
             Value::Int(value) => {
                 i64::try_from(*value).map_or_else(|_| (*value as f64).into(), Into::into)

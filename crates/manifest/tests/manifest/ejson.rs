@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use moorline_manifest::ejson::{self, Error, KeyFolder, PrivateKey};
 use moorline_manifest::{Dialect, Document, FileKind, InputError, Loaded, parse};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::{ask, assert_problems, file, skipped};
 

@@ -1,4 +1,4 @@
-use serde_json::json;
+use moorline_json::json;
 
 use crate::{bodies, load};
 

@@ -16,7 +16,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use moorline_manifest::{Dialect, FileKind, InputError, InputFile, Loaded};
-use serde_json::Value;
+use moorline_json::Value;
 
 fn file(name: &str, kind: FileKind, text: &str) -> InputFile {
     InputFile {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use moorline_manifest::{Dialect, FileKind, decode, ejson, parse};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::{bodies, file, load, load_as};
 

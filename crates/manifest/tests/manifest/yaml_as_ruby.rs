@@ -1,7 +1,7 @@
 //! The krane dialect against Ruby's own YAML library.
 
 use moorline_manifest::{Dialect, yaml};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::{ask, skipped};
 
@@ -14,7 +14,7 @@ fn ours(text: &str) -> Value {
     yaml::parse(text, Dialect::Krane).map_or(Value::Null, |documents| {
         documents
             .iter()
-            .map(|document| serde_json::to_value(&document.root).unwrap())
+            .map(|document| moorline_json::to_value(&document.root).unwrap())
             .collect()
     })
 }
@@ -26,7 +26,7 @@ fn rubys(texts: &[String]) -> Vec<Value> {
         &json!(texts),
     );
     assert_eq!(answers.as_array().unwrap().len(), texts.len());
-    serde_json::from_value(answers).unwrap()
+    moorline_json::from_value(&answers).unwrap()
 }
 
 #[test]

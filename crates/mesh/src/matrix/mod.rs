@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use moorline_agent::Reporter;
 use moorline_api::{Client, Freshness, Resource, Scope, Shape};
 use serde::Serialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::enforcement::Enforcement;
 use crate::error::{Doing, Error};

@@ -1,4 +1,4 @@
-use serde_json::json;
+use moorline_json::json;
 
 use super::*;
 use crate::fixtures::{annotated, key, node, nodes};

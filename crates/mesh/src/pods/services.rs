@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Namespace;
 use super::talk::keep_trying;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use serde_json::json;
+use moorline_json::json;
 
 use super::links::links;
 use super::pods::{Holder, World};

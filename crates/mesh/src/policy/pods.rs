@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::compile::Site;
 use super::sandboxes::Sandboxes;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ipnet::IpNet;
 use moorline_agent::unless_absent;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::pods::Id;
 use super::spec::items;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::{Value, from_value};
 
 use crate::network::same_family;
 
@@ -135,7 +135,7 @@ impl Peer {
 fn port(entry: &Value) -> Option<(Protocol, Port)> {
     let port = match (&entry["port"], &entry["endPort"]) {
         (Value::Null, Value::Null) => Port::Range(0, u16::MAX),
-        (Value::String(name), Value::Null) => Port::Named(name.clone()),
+        (Value::String(name), Value::Null) => Port::Named(name.to_string()),
         (only, Value::Null) => Port::Range(number(only)?, number(only)?),
         (first, last) => {
             let (first, last) = (number(first)?, number(last)?);
@@ -166,7 +166,7 @@ impl Protocol {
 
 impl Selector {
     fn read(selector: &Value) -> Option<Self> {
-        Self::deserialize(selector).ok()
+        from_value::<Self>(selector).ok()
     }
 
     pub(super) fn matches(&self, labels: &Labels) -> bool {
@@ -187,7 +187,7 @@ impl Selector {
 }
 
 pub(crate) fn labels(object: &Value) -> Labels {
-    Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default()
+    from_value::<Labels>(&object["metadata"]["labels"]).unwrap_or_default()
 }
 
 pub(super) fn number(port: &Value) -> Option<u16> {

@@ -1,6 +1,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::Roster;
 use crate::file::MeshFile;

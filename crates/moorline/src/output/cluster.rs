@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use moorline_cluster::{Condition, Event, Failure, HostStatus, PlannedStep, Spec, Status};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::line::{Line, Tone};
 use super::table::table;

@@ -1,7 +1,7 @@
 //! A plan as text: a diff, with one block for each object that would change.
 
 use moorline_deploy::{Action, FieldChange, PlanReport, PlannedObject};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::line::{Line, Tone, clip};
 use super::{order, summary, words};

@@ -1,7 +1,7 @@
 //! The result of a command of the units, the mesh or the cluster, on stdout.
 
 use serde::Serialize;
-use serde_json::json;
+use moorline_json::json;
 
 use super::line::{Line, Tone, render_all};
 use super::streams;

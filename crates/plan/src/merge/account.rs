@@ -1,7 +1,7 @@
 //! A pod's service account, which has two names.
 
 use moorline_object::{Fields, GroupKind, fields, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::ownership;
 

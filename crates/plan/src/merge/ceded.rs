@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use moorline_object::{Fields, GroupKind, kinds};
 use moorline_verdict::annotations::{self, Finding};
 use moorline_verdict::field_sets;
-use serde_json::Value;
+use moorline_json::{Text, Value};
 
 use super::edits;
 use super::ownership::{self, is_leaf};
@@ -258,7 +258,7 @@ fn counterpart<'a>(list: &'a Value, step: &Step, index: usize, item: &Value) -> 
 
 /// The key under which a set has this item of a list.
 pub(super) fn key_of<'a>(set: &'a Value, list: &Value, item: &Value) -> Option<&'a str> {
-    let mut keys = set.as_object()?.keys().map(String::as_str);
+    let mut keys = set.as_object()?.keys().map(|key| key.as_str());
     keys.find(|key| std::ptr::eq(field_sets::child(list, key), item))
 }
 
@@ -268,7 +268,7 @@ fn unowned(value: &Value, set: &Value) -> Option<Value> {
         _ if value.is_null() || is_leaf(set) => None,
         _ if set.is_null() => Some(value.clone()),
         Value::Object(map) => {
-            let own = |(key, value): (&String, &Value)| {
+            let own = |(key, value): (&Text, &Value)| {
                 Some((key.clone(), unowned(value, &set[format!("f:{key}")])?))
             };
             Some(map.iter().filter_map(own).collect())

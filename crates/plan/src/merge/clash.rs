@@ -2,7 +2,7 @@
 //! `valueFrom`. Only the server's complaint shows where it is.
 
 use moorline_verdict::field_sets;
-use serde_json::{Map, Value, json};
+use moorline_json::{Map, Value, json};
 
 use super::ownership::is_leaf;
 use super::path::{self, Step};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use moorline_object::{GroupKind, fields, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::last_applied;
 use crate::release;
@@ -16,8 +16,8 @@ pub struct FieldChange {
     /// Such as `spec.template.spec.containers[name=web].image`.
     pub path: String,
     /// `None` where the field is absent. A Secret's values are the text `(hidden)`.
-    pub before: Option<serde_json::Value>,
-    pub after: Option<serde_json::Value>,
+    pub before: Option<moorline_json::Value>,
+    pub after: Option<moorline_json::Value>,
 }
 
 /// Bookkeeping by the server and by us.
@@ -112,7 +112,7 @@ fn compare(
     }
     let sides = || before.into_iter().chain(after);
     if sides().all(Value::is_object) && (sides().count() == 2 || !path.ends_with(']')) {
-        let names: BTreeSet<&String> = sides()
+        let names: BTreeSet<_> = sides()
             .filter_map(Value::as_object)
             .flat_map(|map| map.keys())
             .collect();
@@ -181,7 +181,7 @@ fn item_names(list: Option<&Value>) -> Option<Vec<&str>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use moorline_object::{FIELD_MANAGER, Fields, fields};
 use moorline_verdict::field_sets;
-use serde_json::{Map, Value, json};
+use moorline_json::{Map, Value, json};
 
 use super::ownership::is_leaf;
 use super::{Clash, ownership};
@@ -151,7 +151,7 @@ fn is_co_owner(entry: &Value) -> bool {
 
 fn take_content(set: &mut Value) -> Option<Value> {
     let content = std::mem::take(set.as_object_mut()?);
-    let (kept, taken): (Map<_, _>, Map<_, _>) = content
+    let (kept, taken): (Map, Map) = content
         .into_iter()
         .partition(|(key, _)| matches!(key.as_str(), "f:metadata" | "f:status"));
     *set = kept.into();

@@ -3,7 +3,7 @@
 
 use moorline_object::Fields;
 use moorline_verdict::field_sets;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::ceded::key_of;
 use super::edits;
@@ -105,7 +105,7 @@ fn is_within(own: &Value, live: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! The annotation through which `kubectl apply`, and so krane, merges and prunes.
 
 use moorline_object::{ObjectId, fields, kinds};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 pub const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -75,7 +75,7 @@ mod tests {
             data_in_annotation("ConfigMap", large),
             Some(json!({"big": "", "small": "v"}))
         );
-        let many_keys: serde_json::Map<_, _> = (0..30_000)
+        let many_keys: moorline_json::Map = (0..30_000)
             .map(|key| (format!("key-{key}"), json!("")))
             .collect();
         assert_eq!(data_in_annotation("ConfigMap", many_keys.into()), None);

@@ -5,7 +5,7 @@
 
 use moorline_object::{FIELD_MANAGER, Fields, fields};
 use moorline_verdict::field_sets;
-use serde_json::{Map, Value, json};
+use moorline_json::{Map, Value, json};
 
 use super::last_applied;
 use crate::digest;

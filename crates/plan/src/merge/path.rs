@@ -1,6 +1,6 @@
 //! Paths to fields, as a plan shows them: `spec.containers[name=web].image`.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -114,7 +114,7 @@ pub(super) fn remove(value: &mut Value, path: &[Step]) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -5,7 +5,7 @@
 //! replace, which adds the defaults and the checks.
 
 use moorline_object::fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::ownership;
 use super::ownership::is_leaf;
@@ -129,7 +129,7 @@ fn identifies(key: &str, item: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

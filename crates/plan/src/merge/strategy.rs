@@ -3,7 +3,7 @@
 //! The server gave it settings for them that nobody owns. An apply cannot remove those, and the server
 //! refuses them under any other strategy, so a patch comes first.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 pub const SETTINGS: &str = "rollingUpdate";
 

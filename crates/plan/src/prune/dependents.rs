@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape, kinds};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Decision, Listings, Search, Unreadable, safeguards};
 use crate::{KeepReason, ObjectPlan, Settings, release};

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape, kinds};
 use safeguards::{Facts, Fate};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::record::{HeldObject, Record};
 use crate::set::Method;

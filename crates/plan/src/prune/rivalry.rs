@@ -2,7 +2,7 @@
 
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::Selector;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Decision;
 use crate::needs::{has_word, pod_spec};
@@ -188,7 +188,7 @@ fn exclusive(id: &ObjectId, object: &Value) -> Vec<String> {
         Value::String(text) if !["", "None"].contains(&text.as_str()) => {
             Some(format!("{what} {text}"))
         }
-        Value::Number(number) if value != 0 => Some(format!("{what} {number}")),
+        Value::Number(number) if *value != 0 => Some(format!("{what} {number}")),
         _ => None,
     };
     if id.kind.is("", "Service") {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::{Selector, annotations};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::{last_applied, ownership};
 use crate::record::HeldObject;
@@ -139,7 +139,7 @@ pub(super) fn may_hold_data(id: &ObjectId, live: &Value, crd: Option<&Value>) ->
 #[cfg(test)]
 mod tests {
     use moorline_verdict::GroupKind;
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 
@@ -171,11 +171,9 @@ mod tests {
 
     fn live(metadata: Value) -> Value {
         let mut live = json!({"metadata": metadata});
-        live["metadata"]
-            .as_object_mut()
-            .unwrap()
-            .entry("uid")
-            .or_insert("1".into());
+        if live["metadata"].get("uid").is_none() {
+            live["metadata"]["uid"] = "1".into();
+        }
         live
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_object::{Fields, ObjectId, Resource, Shape};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Decision, Doomed, Listings, Moment, Search};
 use crate::{KeepReason, ObjectPlan, references};

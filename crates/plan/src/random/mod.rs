@@ -6,7 +6,7 @@ pub mod lookups;
 use std::collections::BTreeMap;
 
 use moorline_object::{Fields, fields};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::diff::field_path;
 use crate::set::hook;
@@ -139,7 +139,7 @@ impl Settled {
                 changed.extend(differ.map(|(key, it)| Checksum {
                     index,
                     pointer,
-                    key: key.clone(),
+                    key: key.to_string(),
                     stored: it.clone(),
                 }));
             }
@@ -336,7 +336,7 @@ fn is_shuffle(one: &Value, other: &Value) -> bool {
 mod tests {
     use base64::Engine;
     use base64::prelude::BASE64_STANDARD;
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::digest;
 
@@ -41,7 +41,7 @@ pub fn resolve(base: &[Value], entries: Vec<Value>) -> Option<Vec<Value>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use moorline_object::{Fields, GroupKind, ObjectId};
 use moorline_verdict::RuleText;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::{Membership, Release, RunOutcome, release};
 
@@ -366,7 +366,7 @@ fn is_false(flag: &bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

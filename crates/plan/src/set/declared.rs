@@ -5,7 +5,7 @@ use std::sync::Arc;
 use moorline_manifest::Source;
 use moorline_object::{Address, Fields, GroupKind, ObjectId, Resource, Shape, fields, kinds};
 use moorline_verdict::annotations;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Hook, repeats};
 use crate::merge::ceded::Ceded;

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use moorline_object::{GroupKind, kinds};
 use moorline_verdict::annotations::{self, Finding};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::finding;
 use crate::merge::diff::field_path;
@@ -94,7 +94,7 @@ fn spell(path: &[Step<'_>]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -2,7 +2,7 @@
 
 use moorline_object::{Fields, fields};
 use moorline_verdict::annotations::Finding;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::finding;
 
@@ -183,7 +183,7 @@ pub(super) fn adopt(manifest: &mut Value) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -8,7 +8,7 @@ use moorline_manifest::{FileKind, Source};
 use moorline_object::{Fields, fields};
 use moorline_verdict::annotations;
 use moorline_verdict::annotations::Finding;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::finding;
 
@@ -29,7 +29,7 @@ pub(super) fn check(body: &mut Value) -> Vec<Finding> {
         fields::set(
             body,
             &["spec", "nodeSelector", PLACED],
-            serde_json::json!([spec.placed_mark()]),
+            moorline_json::json!([spec.placed_mark()]),
         );
     }
     match UnitName::deployable(body["spec"]["unit"].text()) {

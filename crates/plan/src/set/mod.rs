@@ -17,7 +17,7 @@ use moorline_manifest::{Document, InputError, Source};
 use moorline_object::{Fields, GroupKind, ObjectId, fields, kinds};
 use moorline_verdict::Selector;
 use moorline_verdict::annotations::Finding;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::merge::ceded;
 use crate::release::selector_text;

@@ -2,7 +2,7 @@
 
 use moorline_object::{Fields, GroupKind, fields, kinds};
 use moorline_verdict::annotations::Finding;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{finding, nulls, repeats};
 use crate::release;
@@ -68,7 +68,7 @@ pub(super) fn normalize(body: &mut Value, kind: &GroupKind, served: &Served) -> 
     let unlabelled = body
         .labels()
         .as_object()
-        .is_none_or(serde_json::Map::is_empty);
+        .is_none_or(moorline_json::Map::is_empty);
     let pod_labels = body["spec"]["template"].labels();
     if (kind.is("batch", "Job") || kind.is("", "ReplicationController"))
         && unlabelled
@@ -82,7 +82,7 @@ pub(super) fn normalize(body: &mut Value, kind: &GroupKind, served: &Served) -> 
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -2,7 +2,7 @@
 //! server-side apply would refuse it, or store an empty string.
 
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(super) fn drop_all(value: &mut Value) {
     match value {
@@ -45,7 +45,7 @@ fn drop_by_schema(value: &mut Value, schema: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use moorline_object::Fields;
-use serde_json::Value;
+use moorline_json::Value;
 
 /// Each list, and the field that is its key.
 const LISTS: [(&str, &str); 5] = [
@@ -35,7 +35,7 @@ pub(super) fn find(value: &Value) -> Option<(&'static str, &Value)> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -5,7 +5,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use moorline_object::fields;
 use moorline_verdict::annotations::Finding;
-use serde_json::{Map, Value};
+use moorline_json::{Map, Value};
 
 use super::finding;
 
@@ -88,7 +88,7 @@ fn encode(section: &str, key: &str, value: &Value) -> Result<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

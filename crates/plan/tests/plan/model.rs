@@ -13,7 +13,7 @@ use moorline_plan::{
     Verdicts, WriteResult,
 };
 use moorline_verdict::Outcome;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 pub(crate) const KINDS: usize = 5;
 const NAMESPACES: [&str; 3] = ["home", "east", "west"];

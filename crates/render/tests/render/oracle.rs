@@ -83,7 +83,7 @@ fn real_erb(templates: &[String]) -> Vec<Result<String, String>> {
         .stdout(Stdio::piped())
         .spawn()
         .expect("these tests need ruby; set MOORLINE_SKIP=ruby to skip them");
-    let request = serde_json::json!({ "bindings": BINDINGS, "templates": templates });
+    let request = moorline_json::json!({ "bindings": BINDINGS, "templates": templates });
     ruby.stdin
         .take()
         .unwrap()

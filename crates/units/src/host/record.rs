@@ -68,7 +68,7 @@ mod tests {
     fn a_stored_name_is_checked_too() {
         let text =
             include_str!("../../samples/units-v1.json").replace("web.service", "../web.service");
-        let stored: serde_json::Value = serde_json::from_str(&text).unwrap();
-        assert!(Records::deserialize(&stored["state"]).is_err());
+        let stored: moorline_json::Value = serde_json::from_str(&text).unwrap();
+        assert!(moorline_json::from_value::<Records>(&stored["state"]).is_err());
     }
 }

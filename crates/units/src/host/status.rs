@@ -126,7 +126,7 @@ impl Status {
     fn publish(&mut self) {
         self.told_at = Some(clock::now());
         self.section
-            .publish(serde_json::to_value(&self.told).unwrap_or_default());
+            .publish(moorline_json::to_value(&self.told).unwrap_or_default());
     }
 }
 

@@ -10,7 +10,7 @@ use moorline_hostunit::lease::{self, Table};
 use moorline_hostunit::{
     ANYWHERE, GROUP, KIND, Node, Pace, Spec, Status, UnitName, Unplaced, VERSION,
 };
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::Notify;
 
 use super::tenure::Tenure;
@@ -117,7 +117,7 @@ impl View {
             Change::Gone(_) => None,
         };
         let read = |it: Value| {
-            let table = serde_json::from_value(it["spec"].clone())
+            let table = moorline_json::from_value(&it["spec"])
                 .ok()
                 .filter(|_| it["format"] == lease::FORMAT)?;
             Some((

@@ -1,6 +1,6 @@
 //! What the server makes of a manifest by itself.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::quantity::thousandths;
 

@@ -4,7 +4,7 @@
 //! counts only where the object shows that the applying tool put it there.
 
 use moorline_object::kinds;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::defaults::{is_blank, is_respelt, is_template_default};
 use crate::GroupKind;
@@ -141,7 +141,7 @@ impl Comparison {
         };
         let keys = |value: &Value| -> Vec<String> {
             let keys = value.as_object().into_iter().flat_map(|map| map.keys());
-            keys.filter(|key| is_compared(key)).cloned().collect()
+            keys.filter(|key| is_compared(key)).map(ToString::to_string).collect()
         };
         let was_dropped = |key: &String| {
             // Tools add their own labels and annotations to what they apply.

@@ -8,7 +8,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::{Assessment, Deadline, Tolerance};
 use crate::context::RuleContext;

@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::difference::first;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::{Context, Env, ExecutionError, RuntimeOptions, extensions};
-use serde_json::Value;
+use moorline_json::Value;
 
 const MOST_BYTES: usize = 4096;
 /// Evaluation recurses as deep as the expression.
@@ -37,7 +37,7 @@ impl Variables {
     pub(super) fn of(object: &Value) -> Self {
         let mut context = Context::with_env(ENV.clone());
         for (name, value) in object.as_object().into_iter().flatten() {
-            context.add_variable_from_value(name, convert(value));
+            context.add_variable_from_value(name.as_str(), convert(value));
         }
         Self(context)
     }
@@ -55,7 +55,7 @@ fn convert(value: &Value) -> cel::Value {
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => Vec::from_iter(items.iter().map(convert)).into(),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, it)| (key.clone(), convert(it)));
+            let fields = fields.iter().map(|(key, it)| (key.to_string(), convert(it)));
             fields.collect::<HashMap<_, _>>().into()
         }
     }

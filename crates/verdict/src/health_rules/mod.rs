@@ -8,7 +8,7 @@ mod tests;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use moorline_json::Value;
 
 use self::expression::{Expression, Variables};
 use crate::fields::Fields;

@@ -1,4 +1,4 @@
-use serde_json::json;
+use moorline_json::json;
 
 use super::*;
 
@@ -180,7 +180,7 @@ fn a_kustomization_gives_its_rules_and_they_survive_storage() {
     let text = "kind: Kustomization\nspec:\n  healthCheckExprs:\n  - {apiVersion: a.example/v1, current: 'false'}\n  \
         - {apiVersion: a.example/v2, kind: Special, current: 'true'}\n";
     let parsed = HealthRules::parse(text).unwrap();
-    let stored: Vec<RuleText> = serde_json::from_value(json!(parsed.texts())).unwrap();
+    let stored: Vec<RuleText> = moorline_json::from_value(&json!(parsed.texts())).unwrap();
     let rules = HealthRules::compile(&stored).unwrap();
     let health = |group, kind| {
         Some(

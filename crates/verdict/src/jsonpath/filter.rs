@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use regex::{Regex, RegexBuilder};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::scanner::{Scanner, unquote};
 

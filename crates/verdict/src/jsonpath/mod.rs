@@ -6,7 +6,7 @@ mod scanner;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use filter::Filter;
 use scanner::{Scanner, unquote};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use moorline_object::kinds;
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::fields::Fields;
 use crate::{GroupKind, ObjectId, Problem, Reason, Selector, Subject};

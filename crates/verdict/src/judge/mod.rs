@@ -7,7 +7,7 @@ mod second_opinion;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use self::clocks::Clocks;
 use self::mending::Delay;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Rule, existence};
 use crate::assessment::Assessment;

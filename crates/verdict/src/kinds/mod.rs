@@ -25,7 +25,7 @@ mod workload;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::Assessment;
 use crate::context::RuleContext;

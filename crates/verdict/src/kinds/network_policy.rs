@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use moorline_hostunit::{GROUP, REPORT_KIND};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Rule, existence};
 use crate::assessment::Assessment;

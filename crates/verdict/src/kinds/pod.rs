@@ -1,6 +1,6 @@
 //! A bare pod passes when it has run to a successful end, or is a server and stays ready.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Rule;
 use crate::assessment::{Assessment, Tolerance};

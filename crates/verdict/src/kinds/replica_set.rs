@@ -1,6 +1,6 @@
 //! A ReplicaSet passes when all its pods are available.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Rule, existence, workload};
 use crate::assessment::Assessment;

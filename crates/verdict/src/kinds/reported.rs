@@ -1,6 +1,6 @@
 //! Built-in kinds that are in effect once they exist, unless their status says otherwise.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Rule, existence};
 use crate::assessment::Assessment;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Rule, workload};
 use crate::assessment::{Assessment, Symptom, Tolerance};

@@ -6,7 +6,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) use conventions::{Condition, conditions};
 pub(crate) use table::{Entry, entry_for};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use moorline_manifest::yaml;
 use serde::Deserialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::conventions::status_message;
 use super::{Health, Reading};
@@ -57,7 +57,7 @@ pub(crate) struct Target {
 pub(super) fn parse() -> Result<Vec<Entry>, String> {
     match yaml::single_document(include_str!("table.yaml")) {
         (Some(root), mistakes) if mistakes.is_empty() => {
-            serde_json::from_value(root.to_json()).map_err(|error| error.to_string())
+            moorline_json::from_value(&root.to_json()).map_err(|error| error.to_string())
         }
         (_, mistakes) => Err(format!("{mistakes:?}")),
     }
@@ -145,7 +145,7 @@ fn filled(text: &str, object: &Value) -> String {
 fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.to_string(),
         other => other.to_string(),
     }
 }

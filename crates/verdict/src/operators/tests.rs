@@ -1,4 +1,4 @@
-use serde_json::json;
+use moorline_json::json;
 
 use super::table::TABLE;
 use super::*;
@@ -39,7 +39,7 @@ fn every_fixture_is_read_as_labelled() {
     let mut wrong = Vec::new();
     for (fixture, object) in fixtures() {
         let reading = read(&object, entry_of(&object));
-        let label: Health = serde_json::from_value(fixture["is"].clone()).unwrap();
+        let label: Health = moorline_json::from_value(&fixture["is"]).unwrap();
         if reading.health != label || !reading.cause.contains(fixture["says"].text()) {
             wrong.push(format!("{fixture}: {reading:?}"));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{PodReport, Role, container_statuses, containers};
 use crate::assessment::{Symptom, Tolerance};

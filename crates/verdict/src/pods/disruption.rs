@@ -1,6 +1,6 @@
 //! Tells what the cluster did to a pod from what is wrong with the release.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::delay::SLOW_START;
 use super::{container_statuses, is_finished, is_ready, node_is_ready, node_of};

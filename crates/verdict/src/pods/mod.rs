@@ -8,7 +8,7 @@ mod report;
 
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 pub(crate) use group::{Blame, PodGroup};
 pub(crate) use report::{PodReport, Role, examine, is_finished, is_ready, node_is_ready, node_of};

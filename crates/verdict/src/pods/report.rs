@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{
     Ailment, Doom, Window, container, container_statuses, containers, delay, disruption,

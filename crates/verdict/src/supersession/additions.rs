@@ -1,6 +1,6 @@
 //! Tells a writer that only adds to what we wrote from one that undoes some of it.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Subject;
 use crate::fields::Fields;
@@ -81,7 +81,7 @@ impl<'a> Versions<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use moorline_json::json;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 mod additions;
 mod writers;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use self::additions::Versions;
 use self::writers::{

@@ -1,6 +1,6 @@
 //! Who wrote what, by an object's managed fields.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::fields::Fields;
 use crate::{Subject, field_sets};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_verdict::{Judge, limit, status_before, validate};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::fixture::{self, Case};
 use crate::timelines::FILES;

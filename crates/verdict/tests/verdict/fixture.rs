@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use moorline_verdict::{Jobs, Policy, Subject, Write};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::world::{World, apply, id_of, yaml};
 

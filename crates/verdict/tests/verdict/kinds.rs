@@ -6,7 +6,7 @@ use moorline_verdict::{
     GroupKind, Policy, holds_up_later_stages, is_written_early, limit, limit_duration,
     metadata_suffices, status_before,
 };
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::world::{World, id_of};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_verdict::{Judge, Outcome, Policy, Subject, Write, validate};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::world::{World, id_of, now};
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use moorline_verdict::{Cluster, Filter, Found, GroupKind, Now, ObjectId, Query, Unknown};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 #[derive(Default)]
 pub(crate) struct World {
@@ -116,7 +116,7 @@ fn stamp(value: &mut Value, at: u64) {
     match value {
         Value::String(text) if text.starts_with('@') => {
             *text = time(i64::try_from(at).unwrap() + text[1..].parse::<i64>().unwrap_or(0))
-                .to_string();
+                .to_string().into();
         }
         Value::Array(items) => items.iter_mut().for_each(|item| stamp(item, at)),
         Value::Object(fields) => fields.values_mut().for_each(|field| stamp(field, at)),

@@ -38,7 +38,7 @@ pub(super) fn run(rounds: u32) -> Result<String> {
     let specs = BTreeMap::from_iter(specs.iter().map(|(name, spec)| (name.as_str(), spec)));
     let node = |number: usize| Node {
         name: format!("node-{number}"),
-        labels: json!({"zone": format!("z{}", number % 4)}),
+        labels: json!({"zone": format!("z{}", number % 4)}).into(),
         ..Node::default()
     };
     let hosts = Vec::from_iter((0..NODES).map(|it| Host {

@@ -1,6 +1,6 @@
 //! What a restore refuses, and what it keeps of the time since its backup.
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::site::Wish::{Dead, Listed, Omitted};
 use super::site::{self, ANOTHER_CA, Site, file};

@@ -1,6 +1,6 @@
 //! What a plan refuses, asks about, or does only a few hosts at a time.
 
-use serde_json::json;
+use moorline_json::json;
 
 use super::site::Wish::{Listed, Omitted, Removed};
 use super::site::{self, Reach, Site, file};

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::safeguards::rounds;
 use super::site::Wish::{Listed, Omitted};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::{Action, Fault, ObjectPlan, Progress, Stage, Turn, Wave};
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Rollout;
 use crate::command::stop::Stop;

@@ -11,7 +11,7 @@ use moorline_plan::release::selector_text;
 use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, FaultClass, Settings, Target, set};
 use moorline_verdict::{Expected, Subject, Write};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::command::stop::Stop;
 use crate::declare;

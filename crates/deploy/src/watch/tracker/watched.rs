@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use moorline_plan::Judged;
 use moorline_verdict::{Completion, Judge, ObjectId, Outcome, Problem, Query, Verdict};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use moorline_api::{Change, Client, Resource, Scope, Shape};
-use serde_json::Value;
+use moorline_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 

@@ -4,7 +4,7 @@ use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 /// In every name and label, and never in a script.
 pub(super) const HOSTILE: &str = "\"; flush ruleset";
@@ -44,7 +44,7 @@ pub(super) fn any_cluster() -> impl Strategy<Value = Cluster> {
             let has_own = super::reading::has_own_address(&pod);
             let host = if has_own { index + 2 } else { 2 };
             let addresses = [format!("10.244.{node}.{host}"), format!("fd00:0:0:{node}::{host}")];
-            pod["status"]["podIPs"] = addresses.map(|ip| json!({"ip": ip})).into();
+            pod["status"]["podIPs"] = addresses.map(|ip| json!({"ip": ip})).to_vec().into();
             pod["spec"]["nodeName"] = format!("node-{node}").into();
             pod["metadata"]["name"] = format!("{index}{HOSTILE}").into();
             pod

@@ -9,7 +9,7 @@ use std::net::IpAddr;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use self::clusters::{Cluster, OUTSIDERS, PORTS};
 use self::packets::Packet;

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::clusters::Cluster;
 use super::packets::Packet;
@@ -101,7 +101,7 @@ fn is_port(cluster: &Cluster, entry: &Value, packet: &Packet) -> bool {
                 .chain(list(&pod["spec"]["containers"]))
                 .flat_map(|container| list(&container["ports"]))
                 .any(|it| {
-                    it["name"] == *name && it["containerPort"] == packet.port && is_its_protocol(it)
+                    it["name"] == *name && it["containerPort"] == u32::from(packet.port) && is_its_protocol(it)
                 })
         }),
     };

@@ -33,7 +33,7 @@ pub(super) fn run(arguments: &Manifests) -> u8 {
         .replace("$NETWORKS", &network_flags(arguments))
         .replace(
             "$IMAGE",
-            &serde_json::Value::from(arguments.image.as_str()).to_string(),
+            &moorline_json::Value::from(arguments.image.as_str()).to_string(),
         );
     streams::print_result(&text)
 }

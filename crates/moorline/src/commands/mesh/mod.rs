@@ -8,7 +8,7 @@ use moorline_agent::Log;
 use moorline_api::{Client, Connection};
 use moorline_mesh::{Error, Rotation, RotationEnd, Store, tunnel};
 use serde::Serialize;
-use serde_json::json;
+use moorline_json::json;
 use tokio::time::{Instant, sleep};
 
 pub(super) use self::keep::for_agent;
@@ -54,7 +54,7 @@ fn key(query: &MeshQuery, environment: &Environment) -> u8 {
     let key = moorline_mesh::public_key(&Store::new(&query.state.state_dir));
     let key = key.map(|key| json!({"publicKey": key}));
     let line =
-        |key: &serde_json::Value| vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())];
+        |key: &moorline_json::Value| vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())];
     show(query, environment, key, line, |_| true)
 }
 

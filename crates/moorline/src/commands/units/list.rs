@@ -7,7 +7,7 @@ use moorline_api::{Client, Connection, Freshness, Resource, Scope, Shape};
 use moorline_hostunit::rollout::{Member, Rollout, Standing, has_placer, members, unplaced};
 use moorline_hostunit::{Entry, GROUP, KIND, Phase, REPORT_KIND, VERSION};
 use serde::Serialize;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use crate::arguments::ListUnits;
 use crate::commands::runtime;

@@ -2,7 +2,7 @@
 //! types so that no refactoring can change it. Fields may be added, never changed or removed.
 
 use serde::Serialize;
-use serde_json::Value;
+use moorline_json::Value;
 
 #[derive(Serialize)]
 pub(super) struct Document<'a, B> {

@@ -11,5 +11,5 @@ pub(crate) fn fits(schema: &str, text: &str) -> bool {
     let file = yaml::parse(text, Dialect::Kubectl).unwrap()[0]
         .root
         .to_json();
-    schemas.validate(&file, index).is_ok()
+    schemas.validate(&serde_json::json!(file), index).is_ok()
 }

@@ -13,7 +13,7 @@ use moorline_api::{Client, Error, Freshness, Mode, Resource, Scope, Shape};
 use moorline_hostunit::lease::{self, Leases};
 use moorline_hostunit::{GROUP, VERSION};
 use serde::Serialize;
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use super::view::View;
 

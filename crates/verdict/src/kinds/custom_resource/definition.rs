@@ -1,6 +1,6 @@
 //! What a CRD tells about the status that its instances will have.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::context::RuleContext;
 use crate::fields::Fields;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::Write;
 use crate::context::RuleContext;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use crate::assessment::{Assessment, Symptom, Tolerance};
 use crate::context::RuleContext;

@@ -6,7 +6,7 @@ mod ports;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use moorline_json::{Value, json};
 
 use self::backends::{is_idle, leaving_owner, workloads, workloads_behind};
 use self::ports::{dead_port, has_every_port, is_reachable, missing_port};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::backends::workloads_behind;
 use crate::assessment::{Assessment, Tolerance};

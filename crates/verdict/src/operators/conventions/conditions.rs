@@ -1,6 +1,6 @@
 //! Conditions, with the polarity that their types imply, wherever in a status they stand.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::roles::{Role, WORK, role};
 use super::words::{

@@ -1,6 +1,6 @@
 //! Counts of replicas, instances and nodes.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::{Sign, Signs};
 use crate::fields::Fields;

@@ -1,7 +1,7 @@
 //! Conditions that were true at an earlier stage, and that their operator never takes back.
 
 use jiff::Timestamp;
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::Condition;
 use super::words::{is_among, words};

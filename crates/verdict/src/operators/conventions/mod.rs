@@ -7,7 +7,7 @@ mod phases;
 mod roles;
 mod words;
 
-use serde_json::Value;
+use moorline_json::{Text, Value};
 
 pub(crate) use conditions::{Condition, conditions};
 
@@ -78,7 +78,7 @@ impl Reading {
     pub(crate) fn is_pause_declared<'a>(manifest: &'a Value) -> bool {
         let fields = |map: &'a Value| map.as_object().into_iter().flatten();
         let is_pause = |text: &str, most| words(text).len() <= most && tone(text) == Tone::Paused;
-        let switches_off = |(key, value): (&String, &Value)| {
+        let switches_off = |(key, value): (&Text, &Value)| {
             let is_on = *value == true || is_among(value.text(), "true on");
             is_pause(key.rsplit('/').next().unwrap_or(key), 2)
                 && (is_on || value.integer().is_some())

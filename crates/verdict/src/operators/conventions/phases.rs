@@ -1,6 +1,6 @@
 //! Phases, states, flags and error fields.
 
-use serde_json::Value;
+use moorline_json::Value;
 
 use super::words::{
     Tone, is_among, is_done, is_duty, is_switched_off, tone, tone_of, truth, words,

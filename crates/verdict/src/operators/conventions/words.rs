@@ -73,7 +73,7 @@ pub(super) fn is_among(word: &str, list: &str) -> bool {
 }
 
 /// A boolean, or one written as text.
-pub(super) fn truth(value: &serde_json::Value) -> Option<bool> {
+pub(super) fn truth(value: &moorline_json::Value) -> Option<bool> {
     let text = || value.as_str()?.to_lowercase().parse().ok();
     value.as_bool().or_else(text)
 }
