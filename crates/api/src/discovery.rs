@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use crate::request::{JSON, Request, parse};
 use crate::{Client, Error, Resource};

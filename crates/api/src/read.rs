@@ -1,8 +1,7 @@
 //! Gets and lists.
 
+use moorline_json::{Except, Value};
 use serde::Deserialize;
-use serde::de::DeserializeSeed;
-use moorline_json::{Value, Without};
 use serde_json::value::RawValue;
 
 use crate::request::{Request, bad_json, parse, with_query};
@@ -26,6 +25,8 @@ pub struct Scope {
     pub at_most: Option<usize>,
     /// Takes what is not needed out of each listed object, before the next is parsed.
     pub trim: fn(&mut Value),
+    /// What is not built of a listed object that comes with its `managedFields`.
+    pub except: Except,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +95,7 @@ impl Scope {
             mentioning: "",
             at_most: None,
             trim: |_| {},
+            except: Except::Nothing,
         }
     }
 
@@ -199,11 +201,10 @@ impl Client {
                 .send(&Request::get("list", path, scope.shape.accept_list()))
                 .await?;
             let page: Page<'_> = parse(reply.body())?;
-            for item in page
-                .items
-                .into_iter()
-                .flatten()
-                .filter(|item| item.get().contains(scope.mentioning))
+            for item in
+                page.items.into_iter().flatten().filter(|item| {
+                    scope.mentioning.is_empty() || item.get().contains(scope.mentioning)
+                })
             {
                 if let Some(is_known) = is_known
                     && let Ok(Head { metadata }) = serde_json::from_str(item.get())
@@ -212,7 +213,7 @@ impl Client {
                     listing.unchanged.push(metadata.name.to_owned());
                     continue;
                 }
-                let mut object = object_from(item.get().as_bytes(), &scope.resource, scope.shape)?;
+                let mut object = object_in(item.get(), &scope.resource, scope.shape, scope.except)?;
                 (scope.trim)(&mut object);
                 listing.items.push(object);
             }
@@ -226,12 +227,22 @@ impl Client {
 }
 
 pub(crate) fn object_from(json: &[u8], resource: &Resource, shape: Shape) -> Result<Value, Error> {
-    let mut object = match shape {
-        Shape::Lean => Without(&["metadata", "managedFields"])
-            .deserialize(&mut serde_json::Deserializer::from_slice(json))
-            .map_err(bad_json)?,
-        Shape::Full | Shape::Metadata => parse(json)?,
+    let json = str::from_utf8(json).map_err(|_| Error::Reply("JSON that is not UTF-8".into()))?;
+    object_in(json, resource, shape, Except::Nothing)
+}
+
+fn object_in(
+    json: &str,
+    resource: &Resource,
+    shape: Shape,
+    except: Except,
+) -> Result<Value, Error> {
+    let except = match shape {
+        // They are often the larger half.
+        Shape::Lean => Except::LeftOut(&["metadata", "managedFields"]),
+        Shape::Full | Shape::Metadata => except,
     };
+    let mut object = moorline_json::parse(json, except).map_err(bad_json)?;
     if !object["metadata"].is_object() {
         return Err(Error::Reply("an object without metadata".into()));
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
 use moorline_json::Value;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 

@@ -1,8 +1,8 @@
 //! Applies, creates, replaces, patches and deletes.
 
 use http::Method;
-use moorline_object::FIELD_MANAGER;
 use moorline_json::{Value, json};
+use moorline_object::FIELD_MANAGER;
 
 use crate::read::object_from;
 use crate::request::{JSON, Request, with_query};

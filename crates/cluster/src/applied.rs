@@ -1,8 +1,8 @@
 //! A host's note of the settings that it runs with. The host writes it together with each change.
 
+use moorline_json::{Value, json};
 use moorline_object::Fields;
 use serde::{Deserialize, Serialize};
-use moorline_json::{Value, json};
 
 use crate::kubeadm::Encryption;
 use crate::patches::{Folders, Patches};

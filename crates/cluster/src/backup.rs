@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
-use serde::{Deserialize, Serialize};
 use moorline_json::Value;
+use serde::{Deserialize, Serialize};
 
 use crate::hashing::Hashing;
 use crate::names::SNAPSHOT;

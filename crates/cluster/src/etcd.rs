@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 
 use crate::https::{Tls, Unanswered, Way};
 use crate::names::ETCD_CLIENT_PORT;

@@ -3,9 +3,9 @@
 use std::net::SocketAddrV4;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use moorline_json::{Value, json};
 use moorline_object::Fields;
 use serde::{Deserialize, Serialize};
-use moorline_json::{Value, json};
 
 use crate::names::{BALANCER, ENCRYPTION};
 use crate::secret::Secret;

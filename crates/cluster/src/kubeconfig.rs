@@ -1,8 +1,8 @@
 //! Kubeconfigs, as JSON.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 
 use crate::world::Authority;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 
 use crate::first_document;
 use crate::names::PKI;

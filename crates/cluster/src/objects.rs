@@ -1,8 +1,8 @@
 //! Reads objects of the cluster.
 
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 pub(crate) fn config_maps() -> Resource {
     Resource::regular("v1", "ConfigMap", true)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use crate::spec::{Login, Overrides, Role, Settings};
 use crate::stored::{self, Stored, Unreadable};

@@ -1,8 +1,8 @@
 //! An agent's token. It is bound to its Node, so it names that node and ends when the Node does.
 
 use moorline_api::{Client, Resource};
-use moorline_object::Fields;
 use moorline_json::json;
+use moorline_object::Fields;
 
 use crate::names;
 use crate::secret::Secret;

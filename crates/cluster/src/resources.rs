@@ -2,9 +2,9 @@
 
 use futures::future::try_join_all;
 use moorline_api::{Client, Error, Mode, Resource, Shape};
+use moorline_json::Value;
 use moorline_manifest::{Dialect, yaml};
 use moorline_object::Fields;
-use moorline_json::Value;
 
 use crate::digest;
 use crate::objects::address;

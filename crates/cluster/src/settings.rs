@@ -4,8 +4,8 @@
 
 use std::collections::BTreeSet;
 
-use moorline_object::Fields;
 use moorline_json::{Map, Value};
+use moorline_object::Fields;
 
 use crate::kubeadm::{self, ENCRYPTION_FLAG};
 use crate::spec::Overrides;

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddrV4;
 
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use crate::facts::{Facts, Identity};
 use crate::names::{self, PROGRAM};

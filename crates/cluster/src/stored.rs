@@ -1,8 +1,8 @@
 //! JSON that carries the version of its format.
 
+use moorline_json::Value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use moorline_json::Value;
 
 pub(crate) trait Stored: Serialize + DeserializeOwned {
     const FORMAT: u64 = 1;

@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
 use moorline_api::{Client, Error, Mode, Resource, Shape};
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 
 use crate::kubeadm::TOKEN_DESCRIPTION;
 use crate::names::NAMESPACE;

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use moorline_api::{Client, Freshness, Scope, Survey};
-use moorline_object::Resource;
 use moorline_json::Value;
+use moorline_object::Resource;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use moorline_api::{Mode, Refusal};
+use moorline_json::json;
 use moorline_object::{FIELD_MANAGER, Fields, ObjectId, Shape, kinds};
 use moorline_plan::hooks::{Due, Hooks, Point};
 use moorline_plan::{
@@ -12,7 +13,6 @@ use moorline_plan::{
     WriteState, outcome,
 };
 use moorline_verdict::{Jobs, Subject, Write};
-use moorline_json::json;
 
 use crate::execute::{self, faults_of};
 use crate::site::{Site, failed_to};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::hooks::Due;
 use moorline_plan::record::{Revision, RunState};
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Stage, effect};
 use moorline_verdict::{Completion, HealthRules, Jobs, Outcome, Problem, Reason, Verdict};
-use moorline_json::Value;
 
 use crate::site::Site;
 use crate::watch::Tracker;

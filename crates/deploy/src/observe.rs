@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use futures::future::{join, join_all, try_join, try_join_all};
 use moorline_api::{Error, Freshness, Listing, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::merge::last_applied;
 use moorline_plan::remedy::Gate;
 use moorline_plan::set::Method;
 use moorline_plan::{Declared, Fault, Live, ObjectPlan, Replicas, Settings, digest, release};
 use moorline_verdict::field_sets;
-use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::{ByName, READ_BY_NAME, Site, failed_to, gate_of};
@@ -210,7 +210,7 @@ async fn list_all(
 ) -> Result<Option<Listing>, Error> {
     let scope = Scope {
         at_most,
-        trim: fold,
+        except: field_sets::FOLDED,
         ..Scope::all(object.resource(), object.id.namespace(), shape)
     };
     match site.client.list(&scope, Freshness::Current).await {
@@ -246,14 +246,9 @@ fn own_scope(site: &Site, object: &Declared) -> Scope {
     let label = site.release.label(object.id.namespace.as_deref());
     Scope {
         labels: format!("{}={label}", release::LABEL),
-        trim: fold,
+        except: field_sets::FOLDED,
         ..Scope::all(object.resource(), object.id.namespace(), object.shape())
     }
-}
-
-/// Done to each object as it is parsed, so that the trees of a whole list's field sets never exist at once.
-fn fold(object: &mut Value) {
-    *object = field_sets::fold(object.take());
 }
 
 /// Those of each namespace in which the set has something to scale.

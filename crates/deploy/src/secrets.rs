@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::future::{join_all, join3};
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::{Release, references, release};
 use moorline_verdict::{Reason, Verdict};
-use moorline_json::{Value, json};
 
 use crate::Session;
 use crate::masking::forms;

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use moorline_api::Connection;
-use moorline_plan::{Fault, FaultClass, Target, Warning};
 use moorline_json::Value;
+use moorline_plan::{Fault, FaultClass, Target, Warning};
 use tokio::sync::watch;
 
 use crate::link::Link;

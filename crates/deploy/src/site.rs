@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use futures::future::{maybe_done, try_join_all};
 use moorline_api::{Client, Connection, Error, Freshness, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, Resource, Shape};
 use moorline_plan::remedy::Gate;
 use moorline_plan::{Fault, FaultClass, Foresight, Release, Target};
 use moorline_verdict::field_sets;
-use moorline_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio::time::{Instant, timeout};
 

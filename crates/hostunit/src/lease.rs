@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, from_value};
+use serde::{Deserialize, Serialize};
 
 use crate::Node;
 use crate::placement::{Host, Seat};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, from_value};
+use serde::{Deserialize, Serialize};
 
 /// What an agent writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

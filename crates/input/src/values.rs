@@ -1,7 +1,7 @@
 //! One values file of a chart.
 
-use moorline_manifest::{Dialect, InputError, Source, decode, yaml};
 use moorline_json::Value;
+use moorline_manifest::{Dialect, InputError, Source, decode, yaml};
 
 use crate::sops::{self, Keys};
 

@@ -5,12 +5,12 @@
 use std::process::Command;
 
 use moorline_input::patch::Patches;
+use moorline_json::{Value, json};
 use moorline_manifest::{Document, Source};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 use proptest::test_runner::{Config, RngSeed};
-use moorline_json::{Value, json};
 
 fn patched(objects: &[Value], patch: &str) -> Result<Vec<Value>, Vec<String>> {
     let document = |body: &Value| Document {

@@ -11,7 +11,7 @@ mod value;
 pub use compact_str::CompactString as Text;
 pub use convert::{from_value, to_value};
 pub use map::Map;
-pub use parse::Without;
+pub use parse::{Except, parse};
 pub use serde_json::Number;
 pub use value::{Index, Value};
 

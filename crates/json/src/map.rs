@@ -38,17 +38,20 @@ impl Map {
         self.len() == 0
     }
 
-    #[inline]
     pub fn get(&self, key: &str) -> Option<&Value> {
         match &self.0 {
-            Few(entries) => (entries.iter().find(|(other, _)| other == key)).map(|(_, value)| value),
+            Few(entries) => {
+                (entries.iter().find(|(other, _)| other == key)).map(|(_, value)| value)
+            }
             Many(entries) => entries.get(key),
         }
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         match &mut self.0 {
-            Few(entries) => (entries.iter_mut().find(|(other, _)| other == key)).map(|(_, value)| value),
+            Few(entries) => {
+                (entries.iter_mut().find(|(other, _)| other == key)).map(|(_, value)| value)
+            }
             Many(entries) => entries.get_mut(key),
         }
     }

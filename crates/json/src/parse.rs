@@ -2,12 +2,41 @@
 
 use std::fmt;
 
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+use serde_json::value::RawValue;
 
 use crate::{Map, Text, Value};
 
-/// Reads a value, but does not build the field at this path.
-pub struct Without(pub &'static [&'static str]);
+/// A field that is not built as a tree. Its path leads through every item of a list.
+#[derive(Clone, Copy, Debug)]
+pub enum Except {
+    Nothing,
+    LeftOut(&'static [&'static str]),
+    /// It becomes a string that holds its JSON, if it is a map.
+    AsText(&'static [&'static str]),
+}
+
+/// Unlike `serde_json::from_str`, this is compiled once, here, and for speed.
+pub fn parse(text: &str, except: Except) -> serde_json::Result<Value> {
+    let (mut input, open) = (
+        serde_json::Deserializer::from_str(text),
+        &mut Open::default(),
+    );
+    let value = Builder { open, except }.deserialize(&mut input)?;
+    input.end().map(|()| value)
+}
+
+impl Except {
+    fn under(self, key: &str) -> Self {
+        match self {
+            Self::LeftOut([first, rest @ ..]) if *first == key => Self::LeftOut(rest),
+            Self::AsText([first, rest @ ..]) if *first == key => Self::AsText(rest),
+            _ => Self::Nothing,
+        }
+    }
+}
 
 /// What has been read of the maps and lists that are still open.
 #[derive(Default)]
@@ -18,21 +47,13 @@ struct Open {
 
 struct Builder<'a> {
     open: &'a mut Open,
-    without: &'static [&'static str],
+    except: Except,
 }
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Without(&[]).deserialize(input)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Without {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
-        let (open, without) = (&mut Open::default(), self.0);
-        Builder { open, without }.deserialize(input)
+        let (open, except) = (&mut Open::default(), Except::Nothing);
+        Builder { open, except }.deserialize(input)
     }
 }
 
@@ -66,9 +87,9 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let (open, without) = (self.open, &[]);
+        let Self { open, except } = self;
         let start = open.items.len();
-        while let Some(item) = items.next_element_seed(Builder { open, without })? {
+        while let Some(item) = items.next_element_seed(Builder { open, except })? {
             open.items.push(item);
         }
         Ok(Value::Array(open.items.split_off(start)))
@@ -78,15 +99,17 @@ impl<'de> Visitor<'de> for Builder<'_> {
         let open = self.open;
         let start = open.entries.len();
         while let Some(key) = entries.next_key::<Text>()? {
-            let without = match self.without.split_first().filter(|(first, _)| key == **first) {
-                Some((_, [])) => {
+            let value = match self.except.under(&key) {
+                Except::LeftOut([]) => {
                     entries.next_value::<IgnoredAny>()?;
                     continue;
                 }
-                Some((_, rest)) => rest,
-                None => &[],
+                Except::AsText([]) => match entries.next_value::<&RawValue>()?.get() {
+                    map if map.starts_with('{') => map.into(),
+                    other => parse(other, Except::Nothing).map_err(A::Error::custom)?,
+                },
+                except => entries.next_value_seed(Builder { open, except })?,
             };
-            let value = entries.next_value_seed(Builder { open, without })?;
             open.entries.push((key, value));
         }
         Ok(Value::Object(Map::of(open.entries.split_off(start))))

@@ -144,7 +144,7 @@ impl Index for usize {
 macro_rules! keys {
     ($($key:ty),*) => {$(
         impl Index for $key {
-            #[inline]
+            #[inline(never)]
             fn find<'a>(&self, value: &'a Value) -> Option<&'a Value> {
                 value.as_object()?.get(self)
             }

@@ -1,8 +1,7 @@
 //! `serde_json`'s own tree is the model: digests in release records were made from it.
 
-use moorline_json::{Map, Value, Without, from_value, json};
+use moorline_json::{Except, Map, Value, from_value, json, parse};
 use proptest::prelude::*;
-use serde::de::DeserializeSeed;
 
 const KEY: &str = "[ab01~/é]{0,3}|[ab]{24,25}";
 
@@ -32,7 +31,7 @@ proptest! {
 
     #[test]
     fn text_is_read_and_written_alike(text in text(), pointer in "(/?[ab01~]{0,2}){0,3}") {
-        let ours: Value = serde_json::from_str(&text).unwrap();
+        let ours = parse(&text, Except::Nothing).unwrap();
         let model: serde_json::Value = serde_json::from_str(&text).unwrap();
         prop_assert_eq!(format!("{ours} {ours:#}"), format!("{model} {model:#}"));
         prop_assert_eq!(&from_value::<serde_json::Value>(&ours).unwrap(), &model);
@@ -64,12 +63,17 @@ proptest! {
 }
 
 #[test]
-fn only_the_field_at_the_path_is_left_out() {
+fn only_the_field_at_the_path_is_left_out_or_kept_as_text() {
     let owned = json!({"name": "a", "managedFields": [{"fieldsV1": {"f:spec": {}}}]});
     let mut object = json!({"managedFields": 1, "metadata": owned, "spec": {"metadata": owned}});
     let text = object.to_string();
-    let lean = Without(&["metadata", "managedFields"])
-        .deserialize(&mut serde_json::Deserializer::from_str(&text));
+    let folded = parse(
+        &text,
+        Except::AsText(&["metadata", "managedFields", "fieldsV1"]),
+    );
+    object["metadata"]["managedFields"][0]["fieldsV1"] = r#"{"f:spec":{}}"#.into();
+    assert_eq!(folded.unwrap(), object);
+    let lean = parse(&text, Except::LeftOut(&["metadata", "managedFields"]));
     object["metadata"] = json!({"name": "a"});
     assert_eq!(lean.unwrap(), object);
 }

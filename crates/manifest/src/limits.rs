@@ -29,3 +29,6 @@ pub(crate) const STRAY_BYTES: usize = 4 * MIB;
 
 /// Errors after which the rest of a file is skipped.
 pub(crate) const ERRORS_IN_A_FILE: usize = 1000;
+
+/// Bytes that a run parses again, to repair documents that need more than a few repairs.
+pub(crate) const REPARSED_BYTES: usize = 16 * MIB;

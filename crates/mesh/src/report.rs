@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, from_value};
+use serde::{Deserialize, Serialize};
 
 use crate::enforcement::Enforcement;
 use crate::probe::Outcome;

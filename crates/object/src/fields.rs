@@ -67,7 +67,9 @@ impl Fields for Value {
 
     fn texts(&self) -> BTreeMap<String, String> {
         let entries = self.as_object().into_iter().flatten();
-        entries.map(|(key, value)| (key.to_string(), value.text().to_owned())).collect()
+        entries
+            .map(|(key, value)| (key.to_string(), value.text().to_owned()))
+            .collect()
     }
 
     fn time(&self) -> Option<Timestamp> {

@@ -1,7 +1,7 @@
 //! Resource types, and the URLs of their objects.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use moorline_json::Value;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{GroupKind, ObjectId};
 

@@ -1,7 +1,7 @@
 //! What a change to a CRD would take from the objects that are stored under it.
 
-use moorline_object::{Fields, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, kinds};
 
 use crate::{Fault, FaultClass, ObjectPlan};
 

@@ -1,7 +1,7 @@
 //! Where a write that the server accepts does not do what the manifest says.
 
-use moorline_object::{Fields, Shape, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, Shape, kinds};
 
 use crate::merge::diff;
 use crate::{Action, ObjectPlan};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 
 use crate::{Declared, Plan};
 

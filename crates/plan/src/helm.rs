@@ -1,7 +1,7 @@
 //! The marks on a chart's objects, and what a takeover must know of Helm's values.
 
-use moorline_object::{Fields, fields};
 use moorline_json::Value;
+use moorline_object::{Fields, fields};
 
 use crate::Release;
 use crate::merge::diff::field_path;

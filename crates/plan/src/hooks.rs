@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use moorline_object::{Fields, GroupKind, ObjectId, fields, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, ObjectId, fields, kinds};
 
 use crate::record::{HookRun, Occasion, OwedHook, Record};
 use crate::set::{Hook, HookEvent, hook};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::Selector;
-use moorline_json::Value;
 
 use crate::{ObjectPlan, references};
 

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, fields, kinds};
 use moorline_verdict::{Subject, Write};
-use moorline_json::Value;
 
 use crate::merge::{
     Clash, FieldChange, account, diff, edits, extensions, last_applied, ownership, simulation,

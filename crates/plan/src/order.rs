@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use moorline_object::{Fields, ObjectId, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, ObjectId, kinds};
 
 use crate::needs::{Needs, pod_spec};
 use crate::{ObjectPlan, Stage};

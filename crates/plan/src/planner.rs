@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_verdict::annotations;
-use moorline_json::Value;
 
 use crate::merge::{edits, last_applied, ownership};
 use crate::record::{HeldObject, Record, Revision, RunState};

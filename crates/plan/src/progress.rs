@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use moorline_object::ObjectId;
 use moorline_json::Value;
+use moorline_object::ObjectId;
 
 use crate::{ObjectPlan, Rehearsed};
 

@@ -1,8 +1,8 @@
 //! Whether a quota has room, now or once an object is gone.
 
+use moorline_json::Value;
 use moorline_object::Fields;
 use moorline_verdict::thousandths;
-use moorline_json::Value;
 
 use crate::needs::pod_spec;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use moorline_object::{Fields, ObjectId, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, ObjectId, kinds};
 
 use crate::set::hook;
 use crate::{Declared, Fault, FaultClass};

@@ -3,8 +3,8 @@
 //! References stand in volumes, projections, variables, routes and operators' own fields alike, so the
 //! whole object is walked, and a field counts by its name. A name too many only keeps or masks more.
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use moorline_object::{Fields, GroupKind, ObjectId};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, ObjectId};
 
 use crate::{Fault, FaultClass, Target, digest};
 

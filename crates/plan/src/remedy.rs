@@ -3,9 +3,9 @@
 //! A set that is really invalid must write nothing, so there has to be evidence: the set changes the
 //! webhook's own backend, the policy or its parameters, or an object that the refusal names.
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_verdict::Selector;
-use moorline_json::Value;
 
 use crate::ObjectPlan;
 use crate::needs::{Needs, has_word, mentions};

@@ -1,8 +1,8 @@
 //! The order in which a set is written.
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, kinds};
 use moorline_verdict::Policy;
-use moorline_json::Value;
 
 use crate::Declared;
 

@@ -1,7 +1,7 @@
 //! Tells a release that Helm holds out of our sight from one that is new.
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use crate::helm::is_marked_for;
 use crate::{Fault, FaultClass, ObjectPlan, Release, prune, release};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use moorline_object::{Fields, GroupKind, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, kinds};
 
 use crate::needs::Needs;
 use crate::set::HookEvent;

@@ -6,8 +6,8 @@ mod process;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
 use moorline_json::json;
+use serde::Deserialize;
 
 use self::failure::Failure;
 use self::process::{Process, Silence};

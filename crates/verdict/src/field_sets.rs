@@ -6,11 +6,13 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use moorline_json::Value;
+use moorline_json::{Except, Value, parse};
 
 use crate::fields::Fields;
 
 const KEY: &str = "fieldsV1";
+/// Folds an object as it is parsed.
+pub const FOLDED: Except = Except::AsText(&["metadata", "managedFields", KEY]);
 
 /// A folded object must not be sent to a server.
 pub fn fold(mut object: Value) -> Value {
@@ -26,7 +28,7 @@ pub fn fold(mut object: Value) -> Value {
 /// The set of one entry, folded or not.
 pub fn of(entry: &Value) -> Cow<'_, Value> {
     match &entry[KEY] {
-        Value::String(text) => Cow::Owned(serde_json::from_str(text).unwrap_or_default()),
+        Value::String(text) => Cow::Owned(parse(text, Except::Nothing).unwrap_or_default()),
         set => Cow::Borrowed(set),
     }
 }
@@ -50,7 +52,7 @@ pub(crate) fn last_write(object: &Value, field: &str) -> Option<Timestamp> {
 
 /// Follows one key of a managed-fields tree: `f:` a field, `k:` a list item by key, `v:` a set member.
 pub fn child<'a>(value: &'a Value, key: &str) -> &'a Value {
-    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let parsed = |text: &str| parse(text, Except::Nothing).unwrap_or_default();
     let found = match key.split_once(':') {
         Some(("f", field)) => value.get(field),
         Some(("k", keys)) => {

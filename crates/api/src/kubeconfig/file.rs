@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
+use moorline_json::{Value, from_value};
 use moorline_manifest::{Dialect, decode, yaml};
 use serde::de::DeserializeOwned;
-use moorline_json::{Value, from_value};
 
 const LARGEST_MIB: u64 = 32;
 const PATHS: [&str; 4] = [

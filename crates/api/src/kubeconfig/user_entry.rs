@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kube::config::{AuthInfo, Context};
-use moorline_object::fields;
 use moorline_json::Value;
+use moorline_object::fields;
 use tokio::time::{Instant, sleep};
 
 use super::file::{self, Kubeconfig};

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use moorline_agent::{Log, StateFile};
 use moorline_api::{Client, Connection, Freshness, Resource, Scope, Shape};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 use tokio::sync::watch;
 use tokio::time::sleep;
 

@@ -7,8 +7,8 @@ mod restore;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
 use moorline_json::{Value, json};
+use serde::Serialize;
 
 pub use self::apply::apply;
 pub use self::backup::backup;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use moorline_api::{Client, FIELD_MANAGER, Resource, Shape};
 use moorline_hostunit::{GROUP, REPORT_KIND, Report, VERSION};
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
 use super::words;

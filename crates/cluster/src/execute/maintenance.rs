@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use moorline_api::{Resource, Shape};
-use moorline_object::Fields;
 use moorline_json::{Value, json};
+use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, drain, words};

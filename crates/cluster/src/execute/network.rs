@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{FIELD_MANAGER, Mode, Resource, Shape};
-use moorline_object::Fields;
 use moorline_json::{Map, Value, json};
+use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
 use super::{Executor, drain, words};

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use moorline_api::{Resource, Shape};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 use tokio::time::{Instant, sleep};
 
 use super::{local, static_pods, text};

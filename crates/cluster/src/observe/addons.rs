@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
 use moorline_hostunit::{GROUP, KIND, Spec, VERSION};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use crate::names::{DNS_PODS, DNS_SPREAD, NAMESPACE, PROBE_PODS};
 use crate::objects;

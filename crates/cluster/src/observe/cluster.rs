@@ -7,8 +7,8 @@ use std::sync::PoisonError;
 use futures::future::{join_all, try_join_all};
 use jiff::{SignedDuration, Timestamp};
 use moorline_api::{Client, Error, Resource, Shape};
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use super::local_data::{self, Absence, Hazards};
 use super::{Fleet, Surveys, addons};

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use super::Situation;
 use super::step::listed;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddrV4;
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 use super::{Round, Step, arrival, checks, edits, fitness, members, preparation, rescue};
 use crate::Failure;

@@ -13,9 +13,9 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use ipnet::Ipv4Net;
+use moorline_json::Value;
 use moorline_manifest::{InputError, Source};
 use serde::{Deserialize, Serialize};
-use moorline_json::Value;
 
 pub(crate) use self::overrides::api_version;
 use crate::version::Version;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use moorline_json::Value;
 use moorline_manifest::fields::{Mistakes, given};
 use moorline_manifest::yaml::Node;
-use moorline_json::Value;
 
 /// Each kind, and the fields in it that follow from the rest of the file.
 const KINDS: [(&str, &[&str]); 5] = [

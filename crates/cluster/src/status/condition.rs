@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use moorline_hostunit::{Phase, Report};
+use moorline_json::Value;
 use moorline_object::Fields;
 use serde::Serialize;
-use moorline_json::Value;
 
 use crate::certificates::Term;
 use crate::world::{Cluster, EtcdMember, World};

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use moorline_hostunit::{GROUP, REPORT_KIND, VERSION};
+use moorline_json::Value;
 use moorline_object::Fields;
 use serde::Serialize;
-use moorline_json::Value;
 
 pub use self::condition::Condition;
 use self::condition::{Remedy, etcd, readiness, stray_problem, units};

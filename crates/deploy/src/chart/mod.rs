@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use futures::future::{join, join_all, join3};
 use moorline_input::chart::{Chart, Turn};
+use moorline_json::Value;
 use moorline_manifest::{Document, Source};
 use moorline_object::{Fields, Shape};
 use moorline_plan::random::Influences;
 use moorline_plan::record::{Occasion, Record, Rendered, Revision};
 use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, Settings, digest, release};
-use moorline_json::Value;
 
 pub(crate) use self::renderer::Spare;
 use self::renderer::{Render, Renderer};

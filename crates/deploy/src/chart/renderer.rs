@@ -7,11 +7,11 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use futures::future::{join, join_all};
 use moorline_input::chart::{Chart, Place, Rendering, Turn};
+use moorline_json::Value;
 use moorline_manifest::{Document, InputError};
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::set::{self, Origin};
 use moorline_plan::{Declared, Fault, FaultClass, Settings, helm, release};
-use moorline_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::declare;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use futures::future::join;
 use moorline_input::chart::Turn;
+use moorline_json::Value;
 use moorline_plan::random::{self, Influences, Settled};
 use moorline_plan::set::provisional_id;
 use moorline_plan::{Declared, Fault};
-use moorline_json::Value;
 
 use super::renderer::{Render, Renderer};
 use crate::RandomField;

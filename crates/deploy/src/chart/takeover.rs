@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::record::{HeldObject, Rendered, Revision};
 use moorline_plan::set::{Origin, hook};
 use moorline_plan::{Declared, Fault, FaultClass, Plan, RunOutcome, Settings};
-use moorline_json::{Value, json};
 
 use crate::declare;
 use crate::helm::{self, Records};

@@ -1,11 +1,11 @@
 //! `hand-back`: makes a chart's release Helm's again, and forgets it.
 
 use futures::future::try_join_all;
+use moorline_json::{Value, json};
 use moorline_object::Fields;
 use moorline_plan::record::Revision;
 use moorline_plan::set::Hook;
 use moorline_plan::{Ending, Fault, FaultClass, Settings, Target, set};
-use moorline_json::{Value, json};
 
 use super::releases::existing_record;
 use super::stop::Stop;

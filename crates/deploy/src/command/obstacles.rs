@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{join, join_all};
 use moorline_api::{Error, Freshness, Refusal, Scope};
+use moorline_json::Value;
 use moorline_object::{ObjectId, Resource, Shape, kinds};
 use moorline_plan::needs::Needs;
 use moorline_plan::prune::{Candidate, Decision, Extent, without_addresses_of};
 use moorline_plan::quota::shortage;
 use moorline_plan::remedy::{self, Gate, Parameters};
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Plan, PruneWhen, Settings, order};
-use moorline_json::Value;
 
 use crate::execute::Detail;
 use crate::site::{Site, gate_of};

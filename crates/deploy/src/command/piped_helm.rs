@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use moorline_api::{Freshness, Scope};
+use moorline_json::Value;
 use moorline_manifest::Layout;
 use moorline_object::{Fields, Resource, Shape, kinds};
 use moorline_plan::{Action, ObjectPlan, Release, Stage, recreation, set};
-use moorline_json::Value;
 
 use crate::helm;
 use crate::site::Site;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::future::{join, join_all, join4};
+use moorline_json::Value;
 use moorline_object::{GroupKind, ObjectId};
 use moorline_plan::hooks::{Hooks, Point};
 use moorline_plan::prune::{Candidate, Decision, Gaps, Moment, candidates, mass_prune_refusal};
@@ -11,7 +12,6 @@ use moorline_plan::{
     Declared, Fault, FaultClass, ObjectPlan, Plan, Planner, PruneScope, Settings, Warning,
     definitions, digest, one_offs, takeover, waves,
 };
-use moorline_json::Value;
 
 use super::stop::Stop;
 use super::{obstacles, piped_helm, remarks};

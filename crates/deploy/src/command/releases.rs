@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use futures::future::{join_all, join3, try_join, try_join_all};
 use moorline_api::{Freshness, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::merge::diff;
 use moorline_plan::record::Record;
 use moorline_plan::{Fault, FaultClass, Membership, Release, Settings, Target};
-use moorline_json::Value;
 
 use super::stop::Stop;
 use super::supervisor::{Supervisor, release_names};

@@ -1,9 +1,9 @@
 //! Tells where an object will not be just as it is declared.
 
+use moorline_json::Value;
 use moorline_plan::merge::edits;
 use moorline_plan::set::Method;
 use moorline_plan::{Declared, ObjectPlan, Operation};
-use moorline_json::Value;
 
 use crate::site::Site;
 

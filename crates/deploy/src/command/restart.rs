@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::release::selector_text;
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState};
 use moorline_verdict::{Subject, Write};
-use moorline_json::{Value, json};
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;
@@ -227,8 +227,7 @@ async fn trigger(
 /// Returns their UIDs.
 async fn delete_pods(site: &Site, owner: &Value) -> Result<Vec<String>, Error> {
     let pods = Resource::builtin("Pod");
-    let labels = owner["spec"]["selector"]["matchLabels"]
-.texts();
+    let labels = owner["spec"]["selector"]["matchLabels"].texts();
     let labels = selector_text(&labels);
     let mut owned = site
         .client

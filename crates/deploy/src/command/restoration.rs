@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use moorline_json::Value;
 use moorline_manifest::{Document, Source};
 use moorline_object::{Fields, GroupKind, ObjectId, kinds};
 use moorline_plan::hooks::Hooks;
@@ -9,7 +10,6 @@ use moorline_plan::record::{Occasion, Revision};
 use moorline_plan::set::{Hook, HookEvent, Method, Origin};
 use moorline_plan::{Declared, Fault, Settings};
 use moorline_verdict::annotations;
-use moorline_json::Value;
 
 use super::stop::Stop;
 use crate::site::Site;

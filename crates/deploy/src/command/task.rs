@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use moorline_api::Mode;
+use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape, fields};
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState, digest};
 use moorline_verdict::{Subject, Write};
-use moorline_json::{Value, json};
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;

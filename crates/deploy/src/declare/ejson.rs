@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::Value;
 use moorline_manifest::Document;
 use moorline_manifest::ejson::{PrivateKey, SecretsFile};
 use moorline_object::{Resource, Shape};
 use moorline_plan::set::{KEYS_SECRET, problem_fault};
 use moorline_plan::{Fault, FaultClass};
-use moorline_json::Value;
 
 use crate::site::Site;
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use moorline_api::Error;
+use moorline_json::Value;
 use moorline_manifest::Document;
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::set::Served;
 use moorline_plan::{Fault, FaultClass};
-use moorline_json::Value;
 
 use crate::site::{Site, failed_to};
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use moorline_api::{Error, Mode, Refusal, Reply};
+use moorline_json::Value;
 use moorline_object::{Shape, kinds};
 use moorline_plan::merge::{Clash, FieldChange, diff, edits, ownership, strategy};
 use moorline_plan::prune::without_addresses_of;
 use moorline_plan::{ObjectPlan, Operation, Rehearsed, quota};
-use moorline_json::Value;
 
 use super::{is_general, write};
 use crate::site::Site;

@@ -4,9 +4,9 @@
 //! each misfit is mended in a copy, and the server is asked again.
 
 use moorline_api::{Error, Mode};
+use moorline_json::Value;
 use moorline_object::Shape;
 use moorline_plan::ObjectPlan;
-use moorline_json::Value;
 
 use super::refusal;
 use super::refusal::Complaint;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::json;
 use moorline_object::{FIELD_MANAGER, Fields, Resource, Shape};
 use moorline_plan::{ObjectPlan, definitions};
-use moorline_json::json;
 
 use super::PARALLEL_WRITES;
 use crate::site::Site;

@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::{ObjectPlan, Progress, release};
-use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::Site;
@@ -38,8 +38,7 @@ async fn delete_those_of(
     let Some(set) = once_observed(site, object, progress).await? else {
         return Ok(());
     };
-    let labels = set["spec"]["selector"]["matchLabels"]
-.texts();
+    let labels = set["spec"]["selector"]["matchLabels"].texts();
     let pods = Resource::builtin("Pod");
     let scope = Scope {
         labels: release::selector_text(&labels),

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use moorline_api::{Error, Mode, Reply, Status};
+use moorline_json::{Value, json};
 use moorline_object::{Address, FIELD_MANAGER, Fields, Shape, fields};
 use moorline_plan::merge::{ownership, strategy};
 use moorline_plan::{
     Fault, FaultClass, ObjectPlan, Operation, Progress, WriteResult, WriteState, release,
 };
 use moorline_verdict::field_sets;
-use moorline_json::{Value, json};
 use tokio::time::Instant;
 
 use super::refusal::faults_of;

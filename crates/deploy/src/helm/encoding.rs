@@ -5,10 +5,10 @@ use std::io::{BufReader, Read};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
+use moorline_json::{Value, json};
 use moorline_manifest::limits::INPUT_BYTES;
 use moorline_manifest::{Document, Source, parse_chart};
 use moorline_object::Fields;
-use moorline_json::{Value, json};
 
 pub(crate) fn decode(secret: &Value) -> Option<Value> {
     let text = BASE64_STANDARD.decode(secret["data"]["release"].text());

@@ -8,8 +8,8 @@ mod encoding;
 use std::cmp::Reverse;
 
 use moorline_api::{Error, Freshness, Mode, Scope};
-use moorline_object::{FIELD_MANAGER, Fields, Resource, Shape};
 use moorline_json::{Value, json};
+use moorline_object::{FIELD_MANAGER, Fields, Resource, Shape};
 
 use crate::site::Site;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::Value;
 use moorline_object::Fields;
 use moorline_plan::set::CONCEALED;
-use moorline_json::Value;
 
 use super::{Masker, Sort, forms};
 

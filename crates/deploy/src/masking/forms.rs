@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::Value;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
-use moorline_json::Value;
 
 use super::index::DISTINCTIVE;
 use super::transforms::{self, in_url};

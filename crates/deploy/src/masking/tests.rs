@@ -1,10 +1,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::json;
 use moorline_plan::merge::diff::HIDDEN;
 use moorline_plan::set::CONCEALED;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use moorline_json::json;
 
 use super::*;
 

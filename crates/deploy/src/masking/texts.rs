@@ -1,9 +1,9 @@
 //! Where free text stands in what a command hands to its caller.
 
+use moorline_json::Value;
 use moorline_plan::merge::diff::HIDDEN;
 use moorline_plan::{Fault, KeepReason, Kept, Warning};
 use moorline_verdict::{Fact, Verdict};
-use moorline_json::Value;
 
 use super::Sort;
 use crate::{Drift, Event, ObjectReport, PlanReport, Report};

@@ -7,10 +7,10 @@ use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use moorline_api::{Deletion, Propagation};
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, Shape, kinds};
 use moorline_plan::prune::{Decision, Doomed, held_by_finalizers, named};
 use moorline_plan::{Fault, KeepReason, Kept};
-use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::Event;

@@ -1,9 +1,9 @@
 //! Takes the release's label off an object that stays, so that another may have it.
 
 use moorline_api::Error;
+use moorline_json::json;
 use moorline_object::{FIELD_MANAGER, Fields, ObjectId, Shape};
 use moorline_plan::{Fault, release};
-use moorline_json::json;
 
 use crate::site::{Site, failed_to};
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::Value;
 use moorline_object::{GroupKind, Resource, Shape, kinds};
 use moorline_plan::Settings;
 use moorline_plan::prune::{Candidate, Found, Listings, Operated, Search, Unreadable};
-use moorline_json::Value;
 
 use crate::site::{ByName, Site};
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use moorline_api::{Error, Freshness, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, Resource, Shape, kinds};
 use moorline_plan::merge::last_applied;
 use moorline_plan::prune::NEVER_PRUNED;
 use moorline_plan::set::KEYS_SECRET;
 use moorline_plan::{Fault, FaultClass, ObjectPlan, Settings, release};
-use moorline_json::Value;
 use tokio::time::Instant;
 
 use crate::site::{Site, failed_to};

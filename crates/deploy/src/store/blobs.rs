@@ -7,12 +7,12 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use futures::future::{join_all, try_join_all};
 use moorline_api::{Error, Mode};
+use moorline_json::json;
 use moorline_object::{Fields, Shape};
 use moorline_plan::record::Blob;
 use moorline_plan::{Fault, digest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use moorline_json::json;
 
 use super::{PART_SIZE, RECORD_LABEL, Store, entry, secret};
 use crate::site::{Site, failed_to};

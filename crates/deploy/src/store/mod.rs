@@ -14,11 +14,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::future::join_all;
 use moorline_api::{Client, Error, Freshness, Mode, Scope};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape, fields};
 use moorline_plan::record::{Blob, FORMAT, Record, Revision, SECRET_TYPE};
 use moorline_plan::remedy::Gate;
 use moorline_plan::{Fault, FaultClass, Release};
-use moorline_json::{Value, json};
 use tokio::time::Instant;
 
 use self::blobs::{Packed, pack, unpack};
@@ -129,8 +129,7 @@ impl Store {
             .as_object()
             .into_iter()
             .flat_map(|data| data.keys());
-        let blob =
-            |key: &str| Some((key.strip_prefix(BLOB_KEY)?.to_owned(), entry(&head, key)?));
+        let blob = |key: &str| Some((key.strip_prefix(BLOB_KEY)?.to_owned(), entry(&head, key)?));
         store.within_head = keys.filter_map(|key| blob(key)).collect();
         (store.is_new, store.is_rationed) = (false, !store.within_head.is_empty());
         store.head = fields::remove(&mut head, &["metadata"]);

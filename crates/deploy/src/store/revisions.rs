@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use moorline_api::{Error, Refusal};
+use moorline_json::Value;
 use moorline_plan::record::{Blob, HeldObject, Revision, delta};
 use moorline_plan::{Fault, FaultClass};
-use moorline_json::Value;
 
 use super::Store;
 use super::blobs::{Packed, pack, unpack};

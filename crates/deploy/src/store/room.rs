@@ -7,10 +7,10 @@
 use std::time::Duration;
 
 use moorline_api::{Error, Refusal, Status};
+use moorline_json::Value;
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::record::{Blob, Revision};
 use moorline_plan::{Fault, ObjectPlan};
-use moorline_json::Value;
 use tokio::time::Instant;
 
 use super::Store;

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use moorline_api::{Error, Mode};
 use moorline_hostunit::{GROUP, KIND, VERSION, WITHDRAWN};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, ObjectId, Resource, Shape, fields, kinds};
 use moorline_plan::{Fault, FaultClass, Plan, Progress, Settings};
 use moorline_verdict::{Outcome, Reason};
-use moorline_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use waves::{Remains, Waves};
 

@@ -8,10 +8,10 @@ use futures::{StreamExt, stream};
 use moorline_api::Error;
 use moorline_hostunit::rollout::{Bystanders, MaxUnavailable, Place, Rollout, SetProgress};
 use moorline_hostunit::{GROUP, REPORT_KIND, Spec, Status, rollout};
+use moorline_json::{Value, json};
 use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape};
 use moorline_plan::ObjectPlan;
 use moorline_verdict::{Filter, Query, Selector, annotations};
-use moorline_json::{Value, json};
 
 use crate::site::Site;
 use crate::watch::Observer;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::{join, join_all};
 use jiff::Timestamp;
 use moorline_api::{Client, Freshness, LogRequest, Scope};
+use moorline_json::Value;
 use moorline_object::{Fields, Resource, Shape, kinds};
 use moorline_verdict::{EventSource, LogSource, Outcome, Verdict};
-use moorline_json::Value;
 use tokio::task::JoinSet;
 
 use super::Tracker;

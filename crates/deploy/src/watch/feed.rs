@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_api::{Change, Error};
+use moorline_json::Value;
 use moorline_object::Fields;
 use moorline_verdict::{Filter, Found, Requirement, Selector, Unknown, field_sets};
-use moorline_json::Value;
 use tokio::time::Instant;
 
 #[derive(Default)]

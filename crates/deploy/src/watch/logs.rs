@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use moorline_api::{Freshness, LogRequest, Scope};
-use moorline_object::{Fields, ObjectId, Resource, Shape};
 use moorline_json::Value;
+use moorline_object::{Fields, ObjectId, Resource, Shape};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use moorline_api::{Change, Client, Error, Freshness, Listing, Scope};
+use moorline_json::Value;
 use moorline_object::{GroupKind, ObjectId, Resource, Shape};
 use moorline_plan::set::shape_of;
 use moorline_verdict::{Filter, Found, Query, Unknown};
-use moorline_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;

@@ -11,13 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_hostunit::rollout::SetProgress;
+use moorline_json::Value;
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::{RunOutcome, Verdicts, outcome};
 use moorline_verdict::{
     Expected, Filter, HealthRules, Jobs, Judge, Mender, Now, Outcome, Policy, Problem, Query,
     Subject, Verdict,
 };
-use moorline_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 

@@ -1,5 +1,5 @@
-use proptest::prelude::*;
 use moorline_json::json;
+use proptest::prelude::*;
 
 use super::*;
 use crate::{UnitName, to_manifest};

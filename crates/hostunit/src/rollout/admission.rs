@@ -165,8 +165,8 @@ fn choose<'a>(set: &'a [(Rollout<'a>, MaxUnavailable)]) -> BTreeSet<&'a str> {
 mod tests {
     use std::sync::Arc;
 
-    use proptest::prelude::*;
     use moorline_json::{Value, json};
+    use proptest::prelude::*;
 
     use super::*;
     use crate::Spec;

@@ -6,9 +6,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path};
 
+use moorline_json::Value;
 use moorline_manifest::limits::{INPUT_BYTES, MIB};
 use moorline_manifest::{Dialect, decode, yaml};
-use moorline_json::Value;
 
 use super::ignoring::Ignored;
 
@@ -210,7 +210,9 @@ fn description(bytes: &[u8]) -> Option<Vec<u8>> {
             Value::Null | Value::Bool(false) => return None,
             Value::Array(items) => items.iter().filter_map(plain).collect(),
             Value::Object(map) => {
-                let entries = map.iter().filter_map(|(key, it)| Some((key.clone(), plain(it)?)));
+                let entries = map
+                    .iter()
+                    .filter_map(|(key, it)| Some((key.clone(), plain(it)?)));
                 entries.collect()
             }
             Value::String(text) => text.as_str().into(),

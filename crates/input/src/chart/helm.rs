@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::Deserialize;
 use moorline_json::{Value, json};
+use serde::Deserialize;
 
 use crate::program::{self, Failure, Output};
 

@@ -10,12 +10,12 @@ mod words;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use moorline_json::{Value, json};
 use moorline_manifest::{
     Dialect, Document, InputError, InputFile, Loaded, Source, decode, parse_chart, yaml,
 };
 use moorline_object::{Fields, json_for_yaml};
 use ring::digest::{Context, SHA256};
-use moorline_json::{Value, json};
 use tempfile::TempDir;
 
 use self::fetching::Found;

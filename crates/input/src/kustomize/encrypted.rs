@@ -7,10 +7,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::Value;
 use moorline_manifest::yaml::Node;
 use moorline_manifest::{Document, InputError, Loaded};
 use moorline_object::{Fields, fields};
-use moorline_json::Value;
 
 use super::tree::{Text, Tree};
 use crate::sops::{self, Keys, Plain, encrypted_values};
@@ -172,7 +172,9 @@ impl Plaintexts {
                     let known =
                         encrypted_values(text).filter_map(|it| self.values.get_key_value(it));
                     for (sealed, plain) in Vec::from_iter(known) {
-                        *text = text.replace(sealed, &String::from_utf8_lossy(&plain.bytes())).into();
+                        *text = text
+                            .replace(sealed, &String::from_utf8_lossy(&plain.bytes()))
+                            .into();
                     }
                 }
             },

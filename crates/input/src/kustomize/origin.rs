@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use moorline_json::Value;
 use moorline_manifest::yaml::{self, Node};
 use moorline_manifest::{Dialect, Document, Source};
 use moorline_object::{Fields, fields};
-use moorline_json::Value;
 
 use super::tool::Built;
 use super::tree::{Entry, Text, Tree, tidy};

@@ -1,7 +1,7 @@
 //! Merges one patch into one object. No message quotes a value.
 
-use moorline_manifest::yaml::{self, Node};
 use moorline_json::{Map, Value};
+use moorline_manifest::yaml::{self, Node};
 
 use super::keys::{self, Identity};
 

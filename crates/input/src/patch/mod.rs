@@ -5,10 +5,10 @@ mod merge;
 
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_manifest::yaml::{self, Node};
 use moorline_manifest::{Dialect, Document, InputError, Source, decode};
 use moorline_object::{Fields, GroupKind, fields, kinds};
-use moorline_json::Value;
 
 use crate::sops::{self, Keys};
 use merge::Merger;

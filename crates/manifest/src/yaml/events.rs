@@ -12,7 +12,6 @@ use crate::{Dialect, limits};
 /// Each repair costs another parse. To keep loading linear, a document gets a few, and further
 /// ones come out of a number of bytes that the whole run shares.
 const FREE_REPAIRS: usize = 4;
-const SHARED_REPARSE_BYTES: usize = 16 * limits::MIB;
 
 pub(super) fn documents(
     file_text: &str,
@@ -44,7 +43,7 @@ pub(super) fn documents(
         };
         match repaired {
             Some(repaired)
-                if repairs < FREE_REPAIRS || budget.reparsed_bytes < SHARED_REPARSE_BYTES =>
+                if repairs < FREE_REPAIRS || budget.reparsed_bytes < limits::REPARSED_BYTES =>
             {
                 repairs += 1;
                 if repairs > FREE_REPAIRS {

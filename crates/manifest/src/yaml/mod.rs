@@ -20,7 +20,15 @@ pub(crate) use error::Cause;
 pub(crate) use hint::sharpen;
 pub(crate) use tree::{Budget, TreeBuilder};
 
+use std::thread;
+
+use self::chunk::Chunk;
 use crate::{Dialect, encoding};
+
+/// The documents that start within this many bytes are parsed together, on two threads.
+const BATCH_BYTES: usize = 64 << 10;
+/// For fewer documents, a thread costs more than it saves.
+const WORTH_A_THREAD: usize = 16;
 
 /// One document of a stream. An empty one after `---` has a null root.
 #[derive(Clone, Debug)]
@@ -72,34 +80,79 @@ pub fn parse_unmerged(text: &str) -> Result<Vec<Document>, Error> {
     documents(text, Dialect::Kubectl, &mut budget).collect()
 }
 
-/// Parses normalized text one document at a time, going on after an error.
+/// Parses normalized text a few documents at a time, going on after an error.
 pub(crate) fn documents(
     text: &str,
     dialect: Dialect,
     budget: &mut Budget,
 ) -> impl Iterator<Item = Result<Document, Error>> {
-    chunk::split(text, dialect).flat_map(move |chunk| {
-        let (mut documents, error) = match parse_extent(text, &chunk.extent, dialect, budget) {
-            Ok(documents) => (documents, None),
-            Err(error) => (Vec::new(), Some(sharpen(error, text, &chunk.extent))),
-        };
-        if let Some(line) = chunk.marker_line {
-            match documents.first_mut() {
-                Some(first) => first.explicit_start = true,
-                None if error.is_none() => documents.push(Document {
-                    root: Node {
-                        line,
-                        value: Value::Null,
-                    },
-                    explicit_start: true,
-                    duplicates: Vec::new(),
-                    extent: chunk.extent,
-                }),
-                None => {}
-            }
+    let read = move |chunks: &[Chunk], budget: &mut Budget| {
+        Vec::from_iter(
+            chunks
+                .iter()
+                .flat_map(|it| read_chunk(text, it, dialect, budget)),
+        )
+    };
+    let mut chunks = chunk::split(text, dialect).peekable();
+    let batches = std::iter::from_fn(move || {
+        let start = chunks.peek()?.extent.bytes.start;
+        let is_due = |next: &Chunk| next.extent.bytes.start < start + BATCH_BYTES;
+        Some(Vec::from_iter(std::iter::from_fn(|| {
+            chunks.next_if(is_due)
+        })))
+    });
+    batches.flat_map(move |batch| {
+        if batch.len() < WORTH_A_THREAD {
+            return read(&batch, budget);
         }
-        documents.into_iter().map(Ok).chain(error.map(Err))
+        let ((first, second), start) = (batch.split_at(batch.len() / 2), budget.clone());
+        let (mut documents, ahead) = thread::scope(|scope| {
+            let ahead = thread::Builder::new().spawn_scoped(scope, || {
+                let mut own = start.clone();
+                (read(second, &mut own), own)
+            });
+            (
+                read(first, budget),
+                ahead.ok().and_then(|it| it.join().ok()),
+            )
+        });
+        // Where the halves pass a limit together, only reading in order finds the place.
+        match ahead.and_then(|(rest, own)| Some((rest, budget.joined(&start, &own)?))) {
+            Some((rest, joined)) => {
+                *budget = joined;
+                documents.extend(rest);
+            }
+            None => documents.extend(read(second, budget)),
+        }
+        documents
     })
+}
+
+fn read_chunk(
+    text: &str,
+    chunk: &Chunk,
+    dialect: Dialect,
+    budget: &mut Budget,
+) -> Vec<Result<Document, Error>> {
+    let mut documents = match parse_extent(text, &chunk.extent, dialect, budget) {
+        Ok(documents) => documents,
+        Err(error) => return vec![Err(sharpen(error, text, &chunk.extent))],
+    };
+    if let Some(line) = chunk.marker_line {
+        match documents.first_mut() {
+            Some(first) => first.explicit_start = true,
+            None => documents.push(Document {
+                root: Node {
+                    line,
+                    value: Value::Null,
+                },
+                explicit_start: true,
+                duplicates: Vec::new(),
+                extent: chunk.extent.clone(),
+            }),
+        }
+    }
+    documents.into_iter().map(Ok).collect()
 }
 
 pub(crate) fn parse_again(text: &str, extent: &Extent, dialect: Dialect) -> Option<Node> {

@@ -9,13 +9,32 @@ use super::{Cause, DuplicateKey, Error, Node, Value, scalar};
 use crate::{Dialect, limits};
 
 /// What all the documents of a run have used of the limits that they share.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Budget {
     aliased: Size,
     nodes: usize,
     pub(super) reparsed_bytes: usize,
     /// Whether `<<` is read as any other key.
     pub(super) keeps_merges: bool,
+}
+
+impl Budget {
+    /// With what `other` has used since it was a copy of `start`, unless that passes a limit.
+    pub(super) fn joined(&self, start: &Self, other: &Self) -> Option<Self> {
+        let sum = |used: fn(&Self) -> usize, limit: usize| {
+            Some(used(self) + used(other) - used(start)).filter(|sum| *sum <= limit)
+        };
+        Some(Self {
+            aliased: Size {
+                nodes: sum(|it| it.aliased.nodes, limits::TOTAL_ALIAS_NODES)?,
+                bytes: sum(|it| it.aliased.bytes, limits::TOTAL_ALIAS_BYTES)?,
+                ..self.aliased
+            },
+            nodes: sum(|it| it.nodes, limits::TOTAL_NODES)?,
+            reparsed_bytes: sum(|it| it.reparsed_bytes, limits::REPARSED_BYTES - 1)?,
+            ..*self
+        })
+    }
 }
 
 /// Anchors are numbered from 1; 0 stands for none.
@@ -270,7 +289,7 @@ enum Content {
 
 #[derive(Default)]
 struct Mapping {
-    entries: IndexMap<Arc<str>, Entry>,
+    entries: IndexMap<Arc<str>, Entry, foldhash::fast::RandomState>,
     /// The key that awaits its value.
     key: Option<Key>,
 }

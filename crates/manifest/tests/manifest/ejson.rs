@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 
+use moorline_json::{Value, json};
 use moorline_manifest::ejson::{self, Error, KeyFolder, PrivateKey};
 use moorline_manifest::{Dialect, Document, FileKind, InputError, Loaded, parse};
-use moorline_json::{Value, json};
 
 use crate::{ask, assert_problems, file, skipped};
 

@@ -15,8 +15,8 @@ mod yaml_as_ruby;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use moorline_manifest::{Dialect, FileKind, InputError, InputFile, Loaded};
 use moorline_json::Value;
+use moorline_manifest::{Dialect, FileKind, InputError, InputFile, Loaded};
 
 fn file(name: &str, kind: FileKind, text: &str) -> InputFile {
     InputFile {

@@ -1,5 +1,5 @@
-use moorline_manifest::{Dialect, FileKind, parse};
 use moorline_json::json;
+use moorline_manifest::{Dialect, FileKind, parse};
 
 use crate::{assert_problems, bodies, config_map, file, load, load_as, names};
 

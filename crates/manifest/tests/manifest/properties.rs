@@ -1,8 +1,8 @@
 //! Seeded, so that a failure repeats.
 
 use fastrand::Rng;
-use moorline_manifest::{Dialect, FileKind, decode, ejson, parse};
 use moorline_json::{Value, json};
+use moorline_manifest::{Dialect, FileKind, decode, ejson, parse};
 
 use crate::{bodies, file, load, load_as};
 

@@ -1,7 +1,7 @@
 //! The expected values are what `kubectl patch --local` 1.34.3 gave.
 
-use moorline_manifest::{Dialect, yaml};
 use moorline_json::{Value, json};
+use moorline_manifest::{Dialect, yaml};
 
 use crate::{assert_problems, config_map, load};
 

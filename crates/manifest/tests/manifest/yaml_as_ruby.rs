@@ -1,7 +1,7 @@
 //! The krane dialect against Ruby's own YAML library.
 
-use moorline_manifest::{Dialect, yaml};
 use moorline_json::{Value, json};
+use moorline_manifest::{Dialect, yaml};
 
 use crate::{ask, skipped};
 

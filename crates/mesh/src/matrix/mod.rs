@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use moorline_agent::Reporter;
 use moorline_api::{Client, Freshness, Resource, Scope, Shape};
-use serde::Serialize;
 use moorline_json::Value;
+use serde::Serialize;
 
 use crate::enforcement::Enforcement;
 use crate::error::{Doing, Error};

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use moorline_api::{Client, Error, Freshness, Resource, Scope, Shape};
-use serde::{Deserialize, Serialize};
 use moorline_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::Namespace;
 use super::talk::keep_trying;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 use moorline_json::{Value, from_value};
+use serde::{Deserialize, Serialize};
 
 use crate::network::same_family;
 

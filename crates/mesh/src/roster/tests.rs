@@ -1,6 +1,6 @@
+use moorline_json::{Value, json};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use moorline_json::{Value, json};
 
 use super::Roster;
 use crate::file::MeshFile;

@@ -1,7 +1,7 @@
 //! The result of a command of the units, the mesh or the cluster, on stdout.
 
-use serde::Serialize;
 use moorline_json::json;
+use serde::Serialize;
 
 use super::line::{Line, Tone, render_all};
 use super::streams;

@@ -1,7 +1,7 @@
 //! A pod's service account, which has two names.
 
-use moorline_object::{Fields, GroupKind, fields, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, fields, kinds};
 
 use super::ownership;
 

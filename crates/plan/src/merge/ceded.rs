@@ -3,10 +3,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::{Text, Value};
 use moorline_object::{Fields, GroupKind, kinds};
 use moorline_verdict::annotations::{self, Finding};
 use moorline_verdict::field_sets;
-use moorline_json::{Text, Value};
 
 use super::edits;
 use super::ownership::{self, is_leaf};
@@ -37,9 +37,10 @@ pub(crate) fn check(manifest: &Value) -> (Option<Finding>, Option<Finding>) {
         message,
     };
     let error = |message| (Some(finding(message)), None);
-    let paths = match path::parse_list(
-        annotations::get(manifest, "ignore-fields").unwrap_or_default(),
-    ) {
+    let Some(text) = annotations::get(manifest, "ignore-fields") else {
+        return (None, None);
+    };
+    let paths = match path::parse_list(text) {
         Ok(paths) => paths,
         Err(text) => {
             return error(format!(

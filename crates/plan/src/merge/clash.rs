@@ -1,8 +1,8 @@
 //! Another manager's leftover that makes a valid manifest invalid, as its `value` does beside our
 //! `valueFrom`. Only the server's complaint shows where it is.
 
-use moorline_verdict::field_sets;
 use moorline_json::{Map, Value, json};
+use moorline_verdict::field_sets;
 
 use super::ownership::is_leaf;
 use super::path::{self, Step};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use moorline_object::{GroupKind, fields, kinds};
 use moorline_json::Value;
+use moorline_object::{GroupKind, fields, kinds};
 
 use super::last_applied;
 use crate::release;

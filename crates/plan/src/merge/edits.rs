@@ -5,9 +5,9 @@
 
 use std::borrow::Cow;
 
+use moorline_json::{Map, Value, json};
 use moorline_object::{FIELD_MANAGER, Fields, fields};
 use moorline_verdict::field_sets;
-use moorline_json::{Map, Value, json};
 
 use super::ownership::is_leaf;
 use super::{Clash, ownership};

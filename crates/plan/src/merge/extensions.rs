@@ -1,9 +1,9 @@
 //! What a controller has added to a declared map or list that can only be written whole, as Argo
 //! Rollouts does to a Service's selector. An apply of the manifest alone would take that away.
 
+use moorline_json::Value;
 use moorline_object::Fields;
 use moorline_verdict::field_sets;
-use moorline_json::Value;
 
 use super::ceded::key_of;
 use super::edits;

@@ -1,7 +1,7 @@
 //! The annotation through which `kubectl apply`, and so krane, merges and prunes.
 
-use moorline_object::{ObjectId, fields, kinds};
 use moorline_json::{Value, json};
+use moorline_object::{ObjectId, fields, kinds};
 
 pub const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -3,9 +3,9 @@
 //! A field set is a tree: `f:NAME` is a map's field, `k:KEYS` and `v:VALUE` are a list's items, and `.`
 //! marks a node that is itself owned although it has children.
 
+use moorline_json::{Map, Value, json};
 use moorline_object::{FIELD_MANAGER, Fields, fields};
 use moorline_verdict::field_sets;
-use moorline_json::{Map, Value, json};
 
 use super::last_applied;
 use crate::digest;

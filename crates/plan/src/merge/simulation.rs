@@ -4,8 +4,8 @@
 //! and may refuse a valid change because of them. So the result is computed here and dry-run as a
 //! replace, which adds the defaults and the checks.
 
-use moorline_object::fields;
 use moorline_json::Value;
+use moorline_object::fields;
 
 use super::ownership;
 use super::ownership::is_leaf;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::Outcome;
-use moorline_json::Value;
 
 use crate::record::{HeldObject, Record};
 use crate::{KeepReason, ObjectPlan, Release, Settings, Verdicts, set};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape, kinds};
 use moorline_json::Value;
+use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape, kinds};
 
 use super::{Decision, Listings, Search, Unreadable, safeguards};
 use crate::{KeepReason, ObjectPlan, Settings, release};

@@ -17,9 +17,9 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, ObjectId, Resource, Shape, kinds};
 use safeguards::{Facts, Fate};
-use moorline_json::Value;
 
 use crate::record::{HeldObject, Record};
 use crate::set::Method;

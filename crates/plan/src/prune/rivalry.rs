@@ -1,8 +1,8 @@
 //! A successor that cannot work while its predecessor is there, although pruning waits for a pass.
 
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::Selector;
-use moorline_json::Value;
 
 use super::Decision;
 use crate::needs::{has_word, pod_spec};

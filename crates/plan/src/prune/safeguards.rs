@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use moorline_json::Value;
 use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::{Selector, annotations};
-use moorline_json::Value;
 
 use crate::merge::{last_applied, ownership};
 use crate::record::HeldObject;
@@ -138,8 +138,8 @@ pub(super) fn may_hold_data(id: &ObjectId, live: &Value, crd: Option<&Value>) ->
 
 #[cfg(test)]
 mod tests {
-    use moorline_verdict::GroupKind;
     use moorline_json::json;
+    use moorline_verdict::GroupKind;
 
     use super::*;
 

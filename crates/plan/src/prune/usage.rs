@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use moorline_object::{Fields, ObjectId, Resource, Shape};
 use moorline_json::Value;
+use moorline_object::{Fields, ObjectId, Resource, Shape};
 
 use super::{Decision, Doomed, Listings, Moment, Search};
 use crate::{KeepReason, ObjectPlan, references};

@@ -1,7 +1,7 @@
 //! What a render has looked up, so that a later one can tell whether that has changed.
 
-use moorline_object::{Fields, Resource, fields};
 use moorline_json::{Value, json};
+use moorline_object::{Fields, Resource, fields};
 
 use crate::{Declared, digest, record};
 

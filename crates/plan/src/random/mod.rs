@@ -5,8 +5,8 @@ pub mod lookups;
 
 use std::collections::BTreeMap;
 
-use moorline_object::{Fields, fields};
 use moorline_json::Value;
+use moorline_object::{Fields, fields};
 
 use crate::merge::diff::field_path;
 use crate::set::hook;

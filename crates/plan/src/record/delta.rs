@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
 use moorline_json::Value;
+use serde::Serialize;
 
 use crate::digest;
 

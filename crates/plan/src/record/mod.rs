@@ -8,10 +8,10 @@ pub mod delta;
 
 use std::collections::BTreeSet;
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, ObjectId};
 use moorline_verdict::RuleText;
 use serde::{Deserialize, Serialize};
-use moorline_json::Value;
 
 use crate::{Membership, Release, RunOutcome, release};
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_manifest::Source;
 use moorline_object::{Address, Fields, GroupKind, ObjectId, Resource, Shape, fields, kinds};
 use moorline_verdict::annotations;
-use moorline_json::Value;
 
 use super::{Hook, repeats};
 use crate::merge::ceded::Ceded;

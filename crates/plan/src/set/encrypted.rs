@@ -2,9 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::Value;
 use moorline_object::{GroupKind, kinds};
 use moorline_verdict::annotations::{self, Finding};
-use moorline_json::Value;
 
 use super::finding;
 use crate::merge::diff::field_path;

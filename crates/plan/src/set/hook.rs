@@ -1,8 +1,8 @@
 //! Reads the annotations that make an object a hook: ours, Helm's and Argo CD's.
 
+use moorline_json::Value;
 use moorline_object::{Fields, fields};
 use moorline_verdict::annotations::Finding;
-use moorline_json::Value;
 
 use super::finding;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use moorline_hostunit::rollout::MaxUnavailable;
 use moorline_hostunit::{PLACED, Spec, State, UnitName};
+use moorline_json::Value;
 use moorline_manifest::{FileKind, Source};
 use moorline_object::{Fields, fields};
 use moorline_verdict::annotations;
 use moorline_verdict::annotations::Finding;
-use moorline_json::Value;
 
 use super::finding;
 

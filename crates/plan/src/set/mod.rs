@@ -13,11 +13,11 @@ mod secret;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_manifest::{Document, InputError, Source};
 use moorline_object::{Fields, GroupKind, ObjectId, fields, kinds};
 use moorline_verdict::Selector;
 use moorline_verdict::annotations::Finding;
-use moorline_json::Value;
 
 use crate::merge::ceded;
 use crate::release::selector_text;

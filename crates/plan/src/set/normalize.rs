@@ -1,8 +1,8 @@
 //! Makes a manifest mean under server-side apply what it means under `kubectl apply`.
 
+use moorline_json::Value;
 use moorline_object::{Fields, GroupKind, fields, kinds};
 use moorline_verdict::annotations::Finding;
-use moorline_json::Value;
 
 use super::{finding, nulls, repeats};
 use crate::release;

@@ -1,8 +1,8 @@
 //! A key without a value, as an empty loop or a nil binding leaves. `kubectl apply` leaves it out;
 //! server-side apply would refuse it, or store an empty string.
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 pub(super) fn drop_all(value: &mut Value) {
     match value {

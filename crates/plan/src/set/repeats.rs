@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use moorline_object::Fields;
 use moorline_json::Value;
+use moorline_object::Fields;
 
 /// Each list, and the field that is its key.
 const LISTS: [(&str, &str); 5] = [

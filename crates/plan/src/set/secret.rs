@@ -3,9 +3,9 @@
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
+use moorline_json::{Map, Value};
 use moorline_object::fields;
 use moorline_verdict::annotations::Finding;
-use moorline_json::{Map, Value};
 
 use super::finding;
 

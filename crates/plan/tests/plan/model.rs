@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use moorline_json::{Value, json};
 use moorline_manifest::{Document, Source};
 use moorline_object::{FIELD_MANAGER, Fields, ObjectId, Resource, kinds};
 use moorline_plan::prune::{Decision, Found, Unreadable, candidates};
@@ -13,7 +14,6 @@ use moorline_plan::{
     Verdicts, WriteResult,
 };
 use moorline_verdict::Outcome;
-use moorline_json::{Value, json};
 
 pub(crate) const KINDS: usize = 5;
 const NAMESPACES: [&str; 3] = ["home", "east", "west"];

@@ -3,8 +3,8 @@
 //! All that is declared must be there. What else is there may be a default or another writer's, so it
 //! counts only where the object shows that the applying tool put it there.
 
-use moorline_object::kinds;
 use moorline_json::Value;
+use moorline_object::kinds;
 
 use super::defaults::{is_blank, is_respelt, is_template_default};
 use crate::GroupKind;
@@ -141,7 +141,9 @@ impl Comparison {
         };
         let keys = |value: &Value| -> Vec<String> {
             let keys = value.as_object().into_iter().flat_map(|map| map.keys());
-            keys.filter(|key| is_compared(key)).map(ToString::to_string).collect()
+            keys.filter(|key| is_compared(key))
+                .map(ToString::to_string)
+                .collect()
         };
         let was_dropped = |key: &String| {
             // Tools add their own labels and annotations to what they apply.

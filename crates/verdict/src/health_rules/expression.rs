@@ -55,7 +55,9 @@ fn convert(value: &Value) -> cel::Value {
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => Vec::from_iter(items.iter().map(convert)).into(),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, it)| (key.to_string(), convert(it)));
+            let fields = fields
+                .iter()
+                .map(|(key, it)| (key.to_string(), convert(it)));
             fields.collect::<HashMap<_, _>>().into()
         }
     }

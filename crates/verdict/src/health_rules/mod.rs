@@ -7,8 +7,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use moorline_json::Value;
+use serde::{Deserialize, Serialize};
 
 use self::expression::{Expression, Variables};
 use crate::fields::Fields;

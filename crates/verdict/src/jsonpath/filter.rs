@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use regex::{Regex, RegexBuilder};
 use moorline_json::Value;
+use regex::{Regex, RegexBuilder};
 
 use super::scanner::{Scanner, unquote};
 

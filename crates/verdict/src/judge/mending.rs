@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use moorline_object::kinds;
 use moorline_json::Value;
+use moorline_object::kinds;
 
 use crate::fields::Fields;
 use crate::{GroupKind, ObjectId, Problem, Reason, Selector, Subject};

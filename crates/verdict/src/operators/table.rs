@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use moorline_manifest::yaml;
-use serde::Deserialize;
 use moorline_json::Value;
+use moorline_manifest::yaml;
+use moorline_object::kinds;
+use serde::Deserialize;
 
 use super::conventions::status_message;
 use super::{Health, Reading};
@@ -67,6 +68,10 @@ pub(super) fn parse() -> Result<Vec<Entry>, String> {
 pub(super) static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| parse().unwrap_or_default());
 
 pub(crate) fn entry_for(kind: &GroupKind) -> Option<&'static Entry> {
+    // Most sets have no custom kind, and need not parse the table.
+    if !kinds::is_custom(&kind.group) {
+        return None;
+    }
     let has_group = |group: &String| match group.strip_prefix('*') {
         Some(suffix) => kind.group.ends_with(suffix),
         None => kind.group == *group,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_verdict::{Judge, limit, status_before, validate};
 use moorline_json::{Value, json};
+use moorline_verdict::{Judge, limit, status_before, validate};
 
 use crate::fixture::{self, Case};
 use crate::timelines::FILES;

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_json::{Value, json};
 use moorline_verdict::{Jobs, Policy, Subject, Write};
 use serde::Deserialize;
-use moorline_json::{Value, json};
 
 use crate::world::{World, apply, id_of, yaml};
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use moorline_json::{Value, json};
 use moorline_verdict::{
     GroupKind, Policy, holds_up_later_stages, is_written_early, limit, limit_duration,
     metadata_suffices, status_before,
 };
-use moorline_json::{Value, json};
 
 use crate::world::{World, id_of};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_verdict::{Judge, Outcome, Policy, Subject, Write, validate};
 use moorline_json::{Value, json};
+use moorline_verdict::{Judge, Outcome, Policy, Subject, Write, validate};
 
 use crate::world::{World, id_of, now};
 

@@ -1,6 +1,6 @@
+use moorline_json::{Value, json};
 use moorline_verdict::annotations::Finding;
 use moorline_verdict::validate;
-use moorline_json::{Value, json};
 
 use crate::world::apply;
 

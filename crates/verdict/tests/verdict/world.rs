@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use moorline_verdict::{Cluster, Filter, Found, GroupKind, Now, ObjectId, Query, Unknown};
 use moorline_json::{Value, json};
+use moorline_verdict::{Cluster, Filter, Found, GroupKind, Now, ObjectId, Query, Unknown};
 
 #[derive(Default)]
 pub(crate) struct World {
@@ -116,7 +116,8 @@ fn stamp(value: &mut Value, at: u64) {
     match value {
         Value::String(text) if text.starts_with('@') => {
             *text = time(i64::try_from(at).unwrap() + text[1..].parse::<i64>().unwrap_or(0))
-                .to_string().into();
+                .to_string()
+                .into();
         }
         Value::Array(items) => items.iter_mut().for_each(|item| stamp(item, at)),
         Value::Object(fields) => fields.values_mut().for_each(|field| stamp(field, at)),

@@ -1,7 +1,7 @@
 //! Manifests of static pods that were edited by hand.
 
-use moorline_object::fields;
 use moorline_json::{Value, json};
+use moorline_object::fields;
 
 use super::assert_refused;
 use super::site::Site;

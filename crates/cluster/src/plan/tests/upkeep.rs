@@ -1,8 +1,8 @@
 //! Bare hosts, upgrades, settings and certificates.
 
 use jiff::Timestamp;
-use proptest::prelude::*;
 use moorline_json::{Value, json};
+use proptest::prelude::*;
 
 use super::safeguards::rounds;
 use super::site::Wish::{Listed, Omitted};

@@ -10,11 +10,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use moorline_api::Mode;
+use moorline_json::json;
 use moorline_object::{ObjectId, Resource, Shape};
 use moorline_plan::hooks::{Hooks, Point};
 use moorline_plan::prune::Decision;
 use moorline_plan::{Declared, Fault, Ledger, ObjectPlan, Plan, Progress, Settings, one_offs};
-use moorline_json::json;
 
 use super::preparation::Prepared;
 use super::stop::Stop;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use moorline_json::Value;
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::{Action, Fault, ObjectPlan, Progress, Stage, Turn, Wave};
-use moorline_json::Value;
 
 use super::Rollout;
 use crate::command::stop::Stop;

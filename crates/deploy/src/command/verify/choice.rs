@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use moorline_api::{Connection, Freshness, Scope};
+use moorline_json::{Value, json};
 use moorline_manifest::{Document, Loaded, Source};
 use moorline_object::{Fields, ObjectId, Resource, Shape, kinds};
 use moorline_plan::release::selector_text;
 use moorline_plan::set::Origin;
 use moorline_plan::{Declared, Fault, FaultClass, Settings, Target, set};
 use moorline_verdict::{Expected, Subject, Write};
-use moorline_json::{Value, json};
 
 use crate::command::stop::Stop;
 use crate::declare;

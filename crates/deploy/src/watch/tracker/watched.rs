@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_json::Value;
 use moorline_plan::Judged;
 use moorline_verdict::{Completion, Judge, ObjectId, Outcome, Problem, Query, Verdict};
-use moorline_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 

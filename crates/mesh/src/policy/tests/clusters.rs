@@ -1,10 +1,10 @@
 //! Small clusters, as the API server gives them, with so few values that they often meet.
 
+use moorline_json::{Value, json};
 use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use moorline_json::{Value, json};
 
 /// In every name and label, and never in a script.
 pub(super) const HOSTILE: &str = "\"; flush ruleset";

@@ -7,9 +7,9 @@ mod reading;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use moorline_json::{Value, json};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use moorline_json::{Value, json};
 
 use self::clusters::{Cluster, OUTSIDERS, PORTS};
 use self::packets::Packet;

@@ -101,7 +101,9 @@ fn is_port(cluster: &Cluster, entry: &Value, packet: &Packet) -> bool {
                 .chain(list(&pod["spec"]["containers"]))
                 .flat_map(|container| list(&container["ports"]))
                 .any(|it| {
-                    it["name"] == *name && it["containerPort"] == u32::from(packet.port) && is_its_protocol(it)
+                    it["name"] == *name
+                        && it["containerPort"] == u32::from(packet.port)
+                        && is_its_protocol(it)
                 })
         }),
     };

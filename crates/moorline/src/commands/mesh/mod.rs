@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use moorline_agent::Log;
 use moorline_api::{Client, Connection};
+use moorline_json::json;
 use moorline_mesh::{Error, Rotation, RotationEnd, Store, tunnel};
 use serde::Serialize;
-use moorline_json::json;
 use tokio::time::{Instant, sleep};
 
 pub(super) use self::keep::for_agent;
@@ -53,8 +53,9 @@ fn once(format: Format, command: impl AsyncFnOnce(&Log) -> Result<u8, String>) -
 fn key(query: &MeshQuery, environment: &Environment) -> u8 {
     let key = moorline_mesh::public_key(&Store::new(&query.state.state_dir));
     let key = key.map(|key| json!({"publicKey": key}));
-    let line =
-        |key: &moorline_json::Value| vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())];
+    let line = |key: &moorline_json::Value| {
+        vec![Line::plain(key["publicKey"].as_str().unwrap_or_default())]
+    };
     show(query, environment, key, line, |_| true)
 }
 

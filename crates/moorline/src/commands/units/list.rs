@@ -6,8 +6,8 @@ use std::sync::Arc;
 use moorline_api::{Client, Connection, Freshness, Resource, Scope, Shape};
 use moorline_hostunit::rollout::{Member, Rollout, Standing, has_placer, members, unplaced};
 use moorline_hostunit::{Entry, GROUP, KIND, Phase, REPORT_KIND, VERSION};
-use serde::Serialize;
 use moorline_json::{Value, json};
+use serde::Serialize;
 
 use crate::arguments::ListUnits;
 use crate::commands::runtime;

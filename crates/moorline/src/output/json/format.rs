@@ -1,8 +1,8 @@
 //! The promised format, which `schemas/` describes. These structs stand apart from the engine's
 //! types so that no refactoring can change it. Fields may be added, never changed or removed.
 
-use serde::Serialize;
 use moorline_json::Value;
+use serde::Serialize;
 
 #[derive(Serialize)]
 pub(super) struct Document<'a, B> {

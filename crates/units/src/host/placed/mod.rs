@@ -12,8 +12,8 @@ use moorline_agent::{Job, Log};
 use moorline_api::{Client, Error, Freshness, Mode, Resource, Scope, Shape};
 use moorline_hostunit::lease::{self, Leases};
 use moorline_hostunit::{GROUP, VERSION};
-use serde::Serialize;
 use moorline_json::{Value, json};
+use serde::Serialize;
 
 use super::view::View;
 
