@@ -2,12 +2,17 @@
 
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use moorline_manifest::limits::{INPUT_BYTES, MIB};
 
 /// Escapes and a chart's own files come on top of the manifests.
 const OUTPUT_BYTES: usize = 2 * INPUT_BYTES;
+
+/// Is in the failure of a tool that was ended for its silence.
+pub(crate) const SILENT: &str = "had no answer from the cluster";
 
 /// How many tools are running. A project would otherwise start one for each release at once.
 static RUNNING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -44,6 +49,15 @@ pub enum Failure {
 
 /// `input` goes through a pipe, so that it is neither on disk nor on a command line.
 pub fn run(command: &mut Command, input: &[u8]) -> Result<Output, Failure> {
+    run_unless_silent(command, input, None)
+}
+
+/// The same for a tool that logs each request on stderr. It is ended once it has logged nothing for this long.
+pub(crate) fn run_unless_silent(
+    command: &mut Command,
+    input: &[u8],
+    silence: Option<Duration>,
+) -> Result<Output, Failure> {
     let name = command.get_program().to_string_lossy().into_owned();
     let broken = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Failure::NotFound,
@@ -53,13 +67,33 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Output, Failure> {
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = piped.stderr(Stdio::piped()).spawn().map_err(broken)?;
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (stdout, stderr) = std::thread::scope(|scope| {
+    let (sign_of_life, signs) = mpsc::channel();
+    let (stdout, stderr, was_ended) = std::thread::scope(|scope| {
         // A tool that fails early does not read it, and its own words say more than a broken pipe.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
-        let stderr = scope.spawn(|| read(stderr));
-        (read(stdout), stderr.join())
+        let stderr = scope.spawn(|| read(stderr.map(|pipe| Announced(pipe, sign_of_life))));
+        let child = &mut child;
+        let guard = silence.map(|silence| {
+            scope.spawn(move || {
+                loop {
+                    match signs.recv_timeout(silence) {
+                        Ok(()) => {}
+                        Err(RecvTimeoutError::Timeout) => return child.kill().is_ok(),
+                        Err(RecvTimeoutError::Disconnected) => return false,
+                    }
+                }
+            })
+        });
+        (
+            read(stdout),
+            stderr.join(),
+            guard.is_some_and(|it| it.join().unwrap_or(false)),
+        )
     });
     let status = child.wait().map_err(broken)?;
+    if let Some(silence) = silence.filter(|_| was_ended && !status.success()) {
+        return Err(Failure::Failed(format!("{name} {SILENT} for {silence:?}")));
+    }
     let stdout = stdout.map_err(broken)?;
     let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
     let stderr = String::from_utf8_lossy(&stderr).trim().to_owned();
@@ -75,6 +109,16 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Output, Failure> {
     }
 }
 
+/// A pipe that tells of each read.
+struct Announced<R>(R, mpsc::Sender<()>);
+
+impl<R: Read> Read for Announced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let _ = self.1.send(());
+        self.0.read(buffer)
+    }
+}
+
 /// Closes the pipe at the limit, which ends the tool.
 fn read(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -82,4 +126,16 @@ fn read(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
         pipe.take(OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     }
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_silent_tool_is_ended() {
+        let silence = Some(Duration::from_millis(50));
+        let outcome = run_unless_silent(Command::new("sleep").arg("600"), b"", silence);
+        assert!(matches!(outcome, Err(Failure::Failed(said)) if said.contains(SILENT)));
+    }
 }

@@ -2,13 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use moorline_json::{Value, json};
 use serde::Deserialize;
 
+use super::requests::Log;
 use crate::program::{self, Failure, Output};
 
 const MISSING: &str = "a chart is fetched and rendered by `helm`, which is not on the PATH; install Helm 3.13 or later, or 4, as https://helm.sh/docs/intro/install/ tells";
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// Helm waits for ever for the answer to a `lookup`. An API server gives up after 60 s.
+const LONGEST_SILENCE: Duration = Duration::from_secs(75);
 
 /// For whom a chart is rendered.
 #[derive(Clone, Default)]
@@ -79,10 +86,14 @@ pub(super) fn command(arguments: &[&str]) -> Command {
 }
 
 pub(super) fn run(helm: &mut Command, input: &str) -> Result<Output, String> {
-    program::run(helm, input.as_bytes()).map_err(|failure| match failure {
+    program::run(helm, input.as_bytes()).map_err(explain)
+}
+
+fn explain(failure: Failure) -> String {
+    match failure {
         Failure::NotFound => MISSING.to_owned(),
         Failure::Failed(said) => said,
-    })
+    }
 }
 
 /// Gives the archive, in `folder`. `flags` say which, beside its `reference`.
@@ -114,6 +125,7 @@ pub(super) fn upgrade(
     place: &Place,
     turn: Turn,
     is_small: bool,
+    may_look_up: bool,
 ) -> Result<Release, String> {
     let earlier = json!({
         "name": place.release,
@@ -153,8 +165,8 @@ pub(super) fn upgrade(
         .args(flags)
         .args(["--", &place.release])
         .arg(chart);
-    let output = run(&mut helm, values).map_err(|said| split_log(&said).0)?;
-    let (said, requests) = split_log(&output.stderr);
+    let output = run_patiently(&mut helm, values, may_look_up.then_some(LONGEST_SILENCE))?;
+    let Log { said, requests } = Log::read(&output.stderr);
     // Helm 3 announces an install on stdout.
     let start = output
         .stdout
@@ -166,7 +178,7 @@ pub(super) fn upgrade(
     match release.version == turn.revision {
         true => Ok(Release {
             said,
-            requests,
+            requests: requests.into_iter().map(|(path, _)| path).collect(),
             ..release
         }),
         false => Err(format!(
@@ -176,19 +188,24 @@ pub(super) fn upgrade(
     }
 }
 
-/// What Helm has said beside its client's log, and the paths of the requests in that.
-fn split_log(stderr: &str) -> (String, Vec<String>) {
-    let is_logged = |line: &&str| {
-        let date = line.strip_prefix('I').and_then(|it| it.split_once(' '));
-        date.is_some_and(|(date, _)| date.len() == 4 && date.parse::<u16>().is_ok())
-    };
-    let (log, said): (Vec<_>, Vec<_>) = stderr.lines().partition(is_logged);
-    let requests = log.into_iter().filter_map(|line| {
-        let (_, url) = line.split_once("GET")?.1.split_once("://")?;
-        let (_, path) = url.split(['"', ' ', '?']).next()?.split_once('/')?;
-        Some(format!("/{path}"))
-    });
-    (said.join("\n"), requests.collect())
+/// Runs it again for as long as it fails on a passing fault of the cluster.
+fn run_patiently(
+    helm: &mut Command,
+    values: &str,
+    silence: Option<Duration>,
+) -> Result<Output, String> {
+    let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
+    loop {
+        let log = match program::run_unless_silent(helm, values.as_bytes(), silence) {
+            Ok(output) => return Ok(output),
+            Err(failure) => Log::read(&explain(failure)),
+        };
+        if first_failure.get_or_insert_with(Instant::now).elapsed() + pause > log.patience() {
+            return Err(log.said);
+        }
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
 }
 
 /// Renders without a cluster.
@@ -203,21 +220,4 @@ pub(super) fn template(
     )?;
     let text = String::from_utf8(output.stdout).map_err(|_| "it renders text that is not UTF-8")?;
     Ok((text, output.stderr))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn requests_are_found_in_the_log_of_an_old_and_a_new_client() {
-        let (said, requests) = split_log(concat!(
-            "I0102 10:00:00.1 7 loader.go:4] Config loaded\n",
-            "I0102 10:00:00.1 7 round_trippers.go:5] GET https://c:1/api/v1/nodes?limit=1 200 OK\n",
-            "I0102 10:00:00.1 7 round_trippers.go:6] \"Response\" verb=\"GET\" url=\"https://c/version\"\n",
-            "Error: It failed",
-        ));
-        assert_eq!(said, "Error: It failed");
-        assert_eq!(requests, ["/api/v1/nodes", "/version"]);
-    }
 }

@@ -5,6 +5,7 @@ mod fetching;
 mod files;
 mod helm;
 mod ignoring;
+mod requests;
 mod words;
 
 use std::path::{Path, PathBuf};
@@ -193,7 +194,8 @@ impl Chart {
     /// With the cluster's answers to `lookup`, and its capabilities.
     pub fn render(&self, place: &Place, turn: Turn) -> Result<Rendering, Vec<InputError>> {
         let input = (&*self.found.path, &self.choices.flags[..], &*self.values);
-        let release = helm::upgrade(input, place, turn, self.files.is_small())
+        let may_look_up = self.mentions("lookup");
+        let release = helm::upgrade(input, place, turn, self.files.is_small(), may_look_up)
             .map_err(|said| self.complaint(&said))?;
         let hooks = release
             .hooks

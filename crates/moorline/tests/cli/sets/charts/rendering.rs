@@ -1,5 +1,8 @@
 //! What the templates are told, and what becomes of their output.
 
+use std::sync::{Arc, Mutex};
+
+use moorline_testbed::proxy::{Action, After, Break, Proxy};
 use serde_json::json;
 
 use super::{Shop, assert_idle, hook, hooks_of, printing, with_each_helm};
@@ -340,4 +343,30 @@ fn a_secret_that_is_looked_up_in_another_namespace_is_masked() {
     plan.exits(0)
         .prints(&["pg://u:"])
         .omits(&["Tangerine-Dream-99"]);
+}
+
+#[test]
+fn a_render_is_repeated_when_one_of_helms_own_requests_meets_a_passing_fault() {
+    with_each_helm("chart-faults", |shop| {
+        let looked_up = r#"{{ (lookup "v1" "ConfigMap" .Release.Namespace "outside").data.key }}"#;
+        shop.template("a.yaml", printing("looked-up", looked_up));
+        shop.kubectl("create -f -", &config_map("outside", "found"));
+        let faults = Arc::new(Mutex::new(vec![
+            ("/version", Action::status(503)),
+            ("/outside", Action::status(500)),
+            ("/outside", Action::Break(Break::Cut, After::Bytes(20))),
+        ]));
+        let left = faults.clone();
+        let proxy = Proxy::start(shop.cluster(), move |request| {
+            let agent = request.header("user-agent").unwrap_or_default();
+            let mut left = left.lock().unwrap();
+            let due = left.iter().position(|it| request.path.ends_with(it.0));
+            due.filter(|_| !agent.starts_with("moorline"))
+                .map_or(Action::Pass, |due| left.remove(due).1)
+        });
+        let mut deploy = shop.command("deploy NS CTX --chart shop");
+        deploy.env("KUBECONFIG", proxy.kubeconfig()).run().exits(0);
+        assert_eq!(shop.value("looked-up"), "found");
+        assert!(faults.lock().unwrap().is_empty());
+    });
 }
