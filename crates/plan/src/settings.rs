@@ -50,6 +50,8 @@ pub struct Settings {
     pub selector_as_filter: bool,
     /// Whether a cluster-scoped or filtered set may be empty, in which case nothing is written or pruned.
     pub allow_empty: bool,
+    /// Whether a server older than the oldest supported gets only a warning.
+    pub allow_old_server: bool,
     pub replicas: Replicas,
     pub one_offs: OneOffs,
     pub write_last_applied: bool,
@@ -140,6 +142,7 @@ impl Default for Settings {
             create_namespace: false,
             selector_as_filter: false,
             allow_empty: false,
+            allow_old_server: false,
             replicas: Replicas::Autoscaler,
             one_offs: OneOffs::Once,
             write_last_applied: false,
@@ -190,6 +193,7 @@ impl Settings {
             global_timeout: Some(Duration::from_secs(300)),
             lock_timeout: Duration::from_secs(300),
             allow_empty: true,
+            allow_old_server: true,
             protected_namespaces: Some(SYSTEM_NAMESPACES.map(String::from).into()),
             one_offs: OneOffs::EveryDeploy,
             write_last_applied: true,

@@ -205,8 +205,9 @@ pub(super) async fn admit(
             (chart, &entry.documents),
             &mut entry.spare,
             names_random,
-        )
-        .await;
+        );
+        let (declared, supported) = join(declared, check_version(site, settings)).await;
+        supported?;
         let mut set =
             declared.map_err(|fault| Stop::Faults([faults.clone(), vec![fault]].concat()))?;
         let abroad = set.objects.iter().filter(|it| it.id.is_abroad);
@@ -238,15 +239,13 @@ pub(super) async fn admit(
                 .advise("Check the paths given with -f, and that the files hold manifests."),
         );
     }
-    let ((objects, invalid), version) = join(
+    let ((objects, invalid), supported) = join(
         declare::declare(site, settings, documents, Origin::Files),
-        site.catalog.server_version(),
+        check_version(site, settings),
     )
     .await;
+    supported?;
     faults.extend(invalid);
-    if let Some((major, minor)) = version.ok().filter(|version| *version < OLDEST_SERVER) {
-        session.warn(format!("Minimum cluster version requirement of 1.25.0 not met. Using {major}.{minor} could leave unknown fields unreported."));
-    }
     if objects.is_empty() && faults.is_empty() {
         let cause = if was_empty {
             "The set is empty"
@@ -273,6 +272,24 @@ pub(super) async fn admit(
         chart: None,
         store: None,
     })
+}
+
+/// A server that does not tell its version is given the benefit of the doubt.
+async fn check_version(site: &Site, settings: &Settings) -> Result<(), Stop> {
+    let version = site.catalog.server_version().await.ok();
+    let Some((major, minor)) = version.filter(|version| *version < OLDEST_SERVER) else {
+        return Ok(());
+    };
+    if settings.allow_old_server {
+        site.session.warn(format!("Minimum cluster version requirement of 1.25.0 not met. Using {major}.{minor} could leave unknown fields unreported."));
+        return Ok(());
+    }
+    let fault = Fault::new(
+        FaultClass::Configuration,
+        format!("The cluster runs Kubernetes {major}.{minor}, and Moorline needs 1.25 or later"),
+    );
+    let advice = "Upgrade the cluster. An older server drops unknown fields without a word.";
+    Err(Stop::Faults(vec![fault.advise(advice)]))
 }
 
 pub(super) fn protect_namespace(

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use moorline_testbed::proxy::{Action, After, Break, Proxy, Request};
-use moorline_testbed::{ControlPlane, Options};
+use moorline_testbed::{ControlPlane, Options, programs};
 use serde_json::json;
 
 use super::{deploy, held_at_gate, small_project};
@@ -76,6 +76,40 @@ fn broken_watches(how: Break) -> impl Fn(&Request) -> Action + Send + Sync {
         true => Action::Break(how, After::Bytes(0)),
         false => Action::Pass,
     }
+}
+
+#[test]
+fn a_server_older_than_the_oldest_supported_is_refused() {
+    let project = small_project("old");
+    project
+        .write(
+            "shop/Chart.yaml",
+            "{apiVersion: v2, name: shop, version: 1.0.0}",
+        )
+        .write("shop/templates/app.yaml", config_map("app", "1"));
+    let proxy = Proxy::start(project.cluster(), |request| match request.path.as_str() {
+        "/version" => Action::Respond {
+            status: 200,
+            headers: Vec::new(),
+            body: json!({"major": "1", "minor": "24+", "gitVersion": "v1.24.3"}).to_string(),
+        },
+        _ => Action::Pass,
+    });
+    for line in [
+        "deploy NS -f set.yaml",
+        "plan NS -f set.yaml",
+        "deploy NS --chart shop",
+    ] {
+        let mut command = project.moorline(line);
+        command
+            .env("KUBECONFIG", proxy.kubeconfig())
+            .env("PATH", programs::helm().unwrap().parent().unwrap());
+        command
+            .run()
+            .exits(1)
+            .says(&["runs Kubernetes 1.24", "needs 1.25"]);
+    }
+    assert!(project.names("v1", "configmaps").is_empty());
 }
 
 #[test]
