@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use moorline_testbed::wait_for;
+use moorline_testbed::{Cluster, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::manifests::config_map;
@@ -88,10 +88,14 @@ fn held_at_gate(project: &Project, kubeconfig: &Path, flags: &str) -> Running {
 
 /// Backdates a killed run's Lease, which spares the wait for it to run out.
 fn expire_lease(project: &Project) {
-    if project.get(LEASE.0, LEASE.1).is_some() {
-        let path = project.namespace().path(LEASE.0, LEASE.1);
+    let path = project.namespace().path(LEASE.0, LEASE.1);
+    expire(project.cluster(), &path);
+}
+
+fn expire(cluster: &Cluster, lease: &str) {
+    if cluster.get(lease).is_some() {
         let patch = json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});
-        project.cluster().patch(&path, &patch);
+        cluster.patch(lease, &patch);
     }
 }
 

@@ -13,6 +13,8 @@ pub(super) struct Chaos {
     seed: u64,
     /// One request in this many meets a fault.
     odds: usize,
+    /// The first request that may. Faults are rationed, and must also reach the end of a long run.
+    first: usize,
     /// The signal, and the index of the request at which it is sent.
     signal: Option<(&'static str, usize)>,
     /// Lists come in pages of one object.
@@ -43,6 +45,7 @@ impl Chaos {
         Self {
             seed: dice.roll(),
             odds: dice.pick(&[4, 8, 16]),
+            first: dice.below(requests) * dice.below(2),
             signal: dice.one_in(2).then(|| (signal, dice.below(requests))),
             paged: dice.one_in(4),
             aggregated: dice.one_in(8).then(|| (with_broken_group(groups), answer)),
@@ -86,8 +89,8 @@ impl Chaos {
         }
         // A server that has never answered is given up on sooner.
         let is_due = request.index > 0 && dice.one_in(self.odds);
-        if (is_due || (request.is_watch() && dice.one_in(3))) && state.injected.len() < MOST_FAULTS
-        {
+        let is_open = request.index >= self.first && state.injected.len() < MOST_FAULTS;
+        if is_open && (is_due || (request.is_watch() && dice.one_in(3))) {
             let (kind, action) = fault(&mut dice, request);
             if !(ONCE_A_RUN.contains(&kind) && state.has_had(kind)) {
                 state.note(kind, request);
