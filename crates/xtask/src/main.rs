@@ -11,6 +11,7 @@ mod fuzz;
 mod lint;
 mod picture;
 mod score;
+mod soak;
 mod stories;
 mod test;
 
@@ -37,10 +38,7 @@ enum Task {
         filter: Vec<String>,
     },
     /// Run the seeded fault test with many seeds
-    Soak {
-        #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
-        seeds: u32,
-    },
+    Soak(soak::Arguments),
     /// Upgrade, change, rescue and restore clusters of real kubeadm hosts
     Stories {
         /// The start of one story's name
@@ -86,7 +84,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(&filter),
-        Task::Soak { seeds } => test::soak(seeds),
+        Task::Soak(arguments) => soak::run(&arguments),
         Task::Stories { name } => stories::run(&name),
         Task::Lint => lint::run(),
         Task::Fuzz(arguments) => fuzz::run(&arguments),

@@ -1,4 +1,4 @@
-//! `cargo xtask test` and `cargo xtask soak`.
+//! `cargo xtask test`, and what other tasks that run tests share with it.
 
 use std::env;
 use std::process::Command;
@@ -19,7 +19,6 @@ const KUBEADM_TESTS: [&str; 4] = [
     "cluster::adoption::",
 ];
 const KUBEADM_THREADS: &str = "2";
-const SEEDED_TEST: &str = "faults::seeded";
 
 /// Something of the host's that some tests need.
 struct Need {
@@ -104,19 +103,8 @@ const NEEDS: &[Need] = &[
 ];
 
 pub(crate) fn run(filter: &[String]) -> Result<()> {
-    println!("Installing what the tests need");
+    let (skipped, notices) = provide_all_but(&[])?;
     programs::kubernetes()?;
-    let (mut skipped, mut notices) = (Vec::new(), String::new());
-    for need in NEEDS {
-        if let Err(cause) = need.provide() {
-            skipped.push(need.tier);
-            notices.push_str(&format!("Skipped the {} tier: {cause:#}\n", need.tier));
-        }
-    }
-    ensure!(
-        skipped.is_empty() || !tiers::is_ci(),
-        "CI may not skip a tier\n{notices}"
-    );
 
     let test = |targets: &[&str], threads| {
         let mut test = cargo::command();
@@ -156,37 +144,40 @@ pub(crate) fn run(filter: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn soak(seeds: u32) -> Result<()> {
-    programs::kubernetes()?;
-    let seeded = |flag| {
-        let mut test = cargo::command();
-        test.args([
-            "test",
-            "--package",
-            "moorline",
-            "--test",
-            "cli",
-            SEEDED_TEST,
-            "--",
-            flag,
-        ]);
-        test.env("MOORLINE_FAULT_SEEDS", seeds.to_string());
-        test
-    };
-    // A filter that matches nothing would pass.
-    let listed = seeded("--list").stderr(std::io::stderr()).output()?;
+/// Installs what the other tiers need. Gives those that cannot run here, and a line for each.
+pub(crate) fn provide_all_but(unwanted: &[&str]) -> Result<(Vec<&'static str>, String)> {
+    println!("Installing what the tests need");
+    let (mut skipped, mut notices) = (Vec::new(), String::new());
+    for need in NEEDS.iter().filter(|need| !unwanted.contains(&need.tier)) {
+        if let Err(cause) = need.provide() {
+            skipped.push(need.tier);
+            notices.push_str(&format!("Skipped the {} tier: {cause:#}\n", need.tier));
+        }
+    }
     ensure!(
-        String::from_utf8_lossy(&listed.stdout).contains(SEEDED_TEST),
-        "found no test named {SEEDED_TEST}"
+        skipped.is_empty() || !tiers::is_ci(),
+        "CI may not skip a tier\n{notices}"
     );
-    ensure!(
-        with_threads(&mut seeded("--nocapture"), THREADS)
-            .status()?
-            .success(),
-        "the soak failed"
-    );
-    println!("All {seeds} seeds passed");
-    Ok(())
+    Ok((skipped, notices))
+}
+
+/// Runs the tests of the binary. Further arguments go to their harness.
+pub(crate) fn of_the_binary() -> Command {
+    let mut test = cargo::command();
+    test.args(["test", "--locked", "--workspace", "--test", "cli", "--"]);
+    with_threads(&mut test, THREADS);
+    test
+}
+
+/// The tests of the binary that match.
+pub(crate) fn names(filter: &[String]) -> Result<Vec<String>> {
+    let mut list = of_the_binary();
+    list.arg("--list").args(filter).stderr(std::io::stderr());
+    let listed = list.output()?;
+    ensure!(listed.status.success(), "the tests cannot be built");
+    let listed = String::from_utf8(listed.stdout)?;
+    let names = listed.lines().filter_map(|it| it.strip_suffix(": test"));
+    Ok(names.map(str::to_owned).collect())
 }
 
 fn skipping<'a>(names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {

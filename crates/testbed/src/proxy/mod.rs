@@ -55,7 +55,8 @@ impl<'a> Proxy<'a> {
         policy: impl Fn(&Request) -> Action + Send + Sync + 'static,
     ) -> Self {
         let state = Arc::new(State {
-            upstream: must(cluster.site.client("proxy")),
+            // Shared, since new connections for each proxy cost the soak much of its time.
+            upstream: cluster.client.clone(),
             admin_token: cluster.admin_token(),
             policy: Box::new(policy),
             requests: Mutex::default(),
