@@ -26,13 +26,13 @@ pub(crate) fn command() -> Command {
     cargo
 }
 
-/// Builds the binaries of these packages in a cargo profile, and gives their paths.
-pub(crate) fn build<const N: usize>(packages: [&str; N], profile: &str) -> Result<[PathBuf; N]> {
+/// Builds these binaries in a cargo profile, and gives their paths.
+pub(crate) fn build<const N: usize>(names: [&str; N], profile: &str) -> Result<[PathBuf; N]> {
     let mut build = command();
     build
         .args(["build", "--profile", profile])
-        .args(packages.iter().flat_map(|package| ["--package", package]));
-    executables(&mut build, packages)
+        .args(names.iter().flat_map(|name| ["--bin", name]));
+    executables(&mut build, names)
 }
 
 /// The target that cargo builds for by default, such as `x86_64-unknown-linux-gnu`.
