@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
@@ -64,11 +66,8 @@ impl Log {
         }
     }
 
-    fn problems(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, String>> {
-        self.0
-            .problems
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    fn problems(&self) -> parking_lot::MutexGuard<'_, BTreeMap<String, String>> {
+        self.0.problems.lock()
     }
 }
 
@@ -114,12 +113,12 @@ mod tests {
     fn a_lasting_problem_is_told_once() {
         let lines = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&lines);
-        let log = Log::new(move |line| sink.lock().unwrap().push(line.to_owned()));
+        let log = Log::new(move |line| sink.lock().push(line.to_owned()));
         log.resolved("disk", "fine");
         log.problem("disk", "full");
         log.problem("disk", "full");
         log.resolved("disk", "fine");
         log.problem("disk", "full");
-        assert_eq!(lines.lock().unwrap().len(), 3);
+        assert_eq!(lines.lock().len(), 3);
     }
 }

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_api::{Client, Error, Mode, Resource, Shape};
 use moorline_json::{Map, Value, json};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::{Job, Log};
@@ -210,7 +211,7 @@ impl Section {
 
 impl Board {
     fn sections(&self) -> MutexGuard<'_, BTreeMap<&'static str, (Job, Value)>> {
-        self.sections.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sections.lock()
     }
 }
 
@@ -221,7 +222,7 @@ fn difference(old: &Value, new: &Value) -> Value {
     };
     let removed = before
         .keys()
-        .filter(|key| !after.contains_key(*key))
+        .filter(|key| !after.contains_key(key))
         .map(|key| (key.clone(), Value::Null));
     let changed = after
         .iter()

@@ -4,11 +4,12 @@
 //! renewal is younger than [`SAFE_FOR`], and others wait for [`DURATION`], so the two never overlap.
 //! On a slow link both grow by the same time, which others read in the Lease.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use moorline_json::{Value, json};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -263,14 +264,11 @@ impl Lease {
     }
 
     fn stored(&self) -> Value {
-        self.stored
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.stored.lock().clone()
     }
 
     fn store(&self, lease: Value) {
-        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = lease;
+        *self.stored.lock() = lease;
     }
 }
 

@@ -1,8 +1,9 @@
 //! Keeps a connection with current credentials, and remembers them so that they can be hidden.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::credentials::{self, Credentials, HIDDEN, Provider, Voice};
@@ -39,7 +40,7 @@ impl Link {
 
     /// A connection that has room for one more reply that may never end.
     pub(crate) fn lane(&self, links: &Links) -> Result<Arc<kube::Client>, Error> {
-        let mut lanes = self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = self.lanes.lock();
         if let Some(lane) = lanes
             .iter()
             .find(|it| Arc::strong_count(it) <= STREAMS_IN_A_LANE)
@@ -148,13 +149,7 @@ impl Links {
                 http: stale.http.clone(),
                 credentials: credentials.clone(),
                 // Its watches go on, and count for as long as they do.
-                lanes: Mutex::new(
-                    stale
-                        .lanes
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .clone(),
-                ),
+                lanes: Mutex::new(stale.lanes.lock().clone()),
             },
             None => Link::new(
                 transport::build(
@@ -175,6 +170,6 @@ impl Links {
     }
 
     fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
-        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
+        self.secrets.lock()
     }
 }

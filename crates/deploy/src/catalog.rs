@@ -1,13 +1,14 @@
 //! Finds out how the server serves a kind, asking only about the groups that are needed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use moorline_api::{Client, Error};
 use moorline_object::{GroupKind, Resource, kinds};
 use moorline_plan::record::Record;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 #[derive(Clone)]
@@ -53,10 +54,7 @@ impl Catalog {
         wanted: &[&str],
     ) -> Result<Arc<[Resource]>, Error> {
         let listing = {
-            let mut all = self
-                .by_api_version
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.by_api_version.lock();
             let listing = all.entry(api_version.to_owned()).or_default();
             let lacks = |known: &Arc<[Resource]>| {
                 wanted

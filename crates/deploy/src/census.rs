@@ -3,12 +3,13 @@
 //! A release is given only what was asked for after it began, so it learns nothing that it could not have read itself.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use moorline_api::{Client, Freshness, Scope, Survey};
 use moorline_json::Value;
 use moorline_object::Resource;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -36,7 +37,7 @@ impl Census {
 
     /// Empty if the server does not tell.
     pub(crate) async fn survey(&self, client: &Client, since: Instant) -> Arc<Survey> {
-        let answer = locked(&self.survey).since(since);
+        let answer = self.survey.lock().since(since);
         let ask = async || client.survey().await.map(Arc::new);
         answer
             .get_or_try_init(ask)
@@ -53,7 +54,7 @@ impl Census {
         since: Instant,
     ) -> Option<Vec<Value>> {
         let answer = {
-            let mut kinds = locked(&self.kinds);
+            let mut kinds = self.kinds.lock();
             let reading = kinds.entry(scope.resource.clone()).or_default();
             if reading.answer().is_some_and(Option::is_none) {
                 return None;
@@ -89,10 +90,6 @@ impl<T> Reading<T> {
         let begin = || (Instant::now(), Arc::default());
         self.0.get_or_insert_with(begin).1.clone()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

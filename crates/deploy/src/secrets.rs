@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, join3};
+use futures::future::{join, join_all, join3};
 use moorline_api::{Error, Freshness, Scope};
 use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape};
-use moorline_plan::{Release, references, release};
+use moorline_plan::{ObjectPlan, Release, references, release};
 use moorline_verdict::{Reason, Verdict};
 
 use crate::Session;
@@ -228,4 +228,27 @@ fn learn_values(session: &Session, values: impl Iterator<Item = String>) {
 fn learn(site: &Site, secrets: &[Value]) {
     site.session
         .learn_secrets(secrets.iter(), &[site.home()].into());
+}
+
+/// A refusal or a diff quotes what an object had until now, which can be any Secret's value.
+pub(crate) async fn quoted_by(site: &Site, objects: &[ObjectPlan]) {
+    let mut states: BTreeMap<&str, Vec<&Value>> = [(site.home(), Vec::new())].into();
+    for object in objects.iter().filter(|object| object.writes()) {
+        let both = object
+            .before
+            .as_deref()
+            .map(|before| [before, &object.declared.manifest]);
+        states
+            .entry(site.namespace_of(object.id()))
+            .or_default()
+            .extend(both.into_iter().flatten());
+    }
+    // Those who may not read a Secret may still read the objects that are quoted.
+    let reads = states.into_iter().map(|(namespace, states)| {
+        join(
+            named_in(site, namespace, states.into_iter()),
+            of_releases(site, namespace),
+        )
+    });
+    join(join_all(reads), of_history(site)).await;
 }

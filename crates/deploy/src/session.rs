@@ -3,12 +3,13 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use moorline_api::Connection;
 use moorline_json::Value;
 use moorline_plan::{Fault, FaultClass, Target, Warning};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use crate::link::Link;
@@ -194,7 +195,7 @@ impl Session {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 }
 

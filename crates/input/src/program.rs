@@ -3,10 +3,10 @@
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use moorline_manifest::limits::{INPUT_BYTES, MIB};
+use parking_lot::{Condvar, Mutex};
 
 /// Escapes and a chart's own files come on top of the manifests.
 const OUTPUT_BYTES: usize = 2 * INPUT_BYTES;
@@ -22,16 +22,18 @@ struct Slot;
 impl Slot {
     fn wait() -> Self {
         let most = std::thread::available_parallelism().map_or(1, usize::from) + 2;
-        let running = RUNNING.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let running = RUNNING.1.wait_while(running, |running| *running >= most);
-        *running.unwrap_or_else(PoisonError::into_inner) += 1;
+        let mut running = RUNNING.0.lock();
+        RUNNING
+            .1
+            .wait_while(&mut running, |running| *running >= most);
+        *running += 1;
         Self
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        *RUNNING.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        *RUNNING.0.lock() -= 1;
         RUNNING.1.notify_one();
     }
 }

@@ -83,8 +83,10 @@ macro_rules! equal {
 }
 
 equal! {
-    str, &str, String => |value, other| value.as_str() == Some(&other[..]);
+    str, String => |value, other| value.as_str() == Some(other);
+    &str => |value, other| value.as_str() == Some(*other);
     bool => |value, other| value.as_bool() == Some(*other);
-    i32, i64, u32 => |value, other| value.as_i64() == Some((*other).into());
+    i32, u32 => |value, other| value.as_i64() == Some((*other).into());
+    i64 => |value, other| value.as_i64() == Some(*other);
     u64 => |value, other| value.as_u64() == Some(*other);
 }

@@ -180,7 +180,7 @@ pub fn remove(object: &mut Value, path: &[&str]) -> Option<Value> {
         .iter()
         .try_fold(object, |value, key| value.get_mut(*key))?
         .as_object_mut()?
-        .remove(*last)
+        .remove(last)
 }
 
 /// JSON that a YAML parser reads the same. It would refuse some characters, and take others for line breaks.

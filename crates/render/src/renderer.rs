@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use moorline_manifest::limits::INPUT_BYTES;
 use moorline_manifest::{Dialect, FileKind, InputFile, yaml};
+use parking_lot::Mutex;
 
 use crate::bindings::{self, Entries};
 use crate::builtin::{self, Refusal};
@@ -132,7 +133,7 @@ impl Renderer {
         {
             return Err(failure(file, None, bad_binding(position, name, node)));
         }
-        let helpers = || self.helpers.lock().unwrap_or_else(PoisonError::into_inner);
+        let helpers = || self.helpers.lock();
         let mut sources = Sources::new(file, self.partials_dir.as_deref(), &helpers());
         let evaluated = match builtin::evaluate(&mut sources, variables) {
             Ok(text) => (text, Engine::BuiltIn),

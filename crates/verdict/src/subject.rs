@@ -46,6 +46,21 @@ pub struct Now {
 }
 
 impl Subject {
+    /// One of Kubernetes' own kinds that this run has just written.
+    pub fn changed(id: ObjectId, manifest: Arc<Value>, written: Arc<Value>) -> Self {
+        Self {
+            id,
+            manifest,
+            written,
+            write: Write::Changed,
+            before: None,
+            crd: None,
+            has_status: true,
+            custom: false,
+            replaced_pods: Vec::new(),
+        }
+    }
+
     /// Whether this run gave the object the part of its spec at this JSON pointer.
     pub(crate) fn has_new(&self, pointer: &str) -> bool {
         let earlier = self.before.as_ref().and_then(|old| old.pointer(pointer));

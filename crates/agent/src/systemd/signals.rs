@@ -1,9 +1,10 @@
 //! Gathers systemd's signals. They are read at once, since an unread queue would block replies too.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use zbus::{Connection, Message, MessageStream, OwnedObjectPath};
 
@@ -105,7 +106,7 @@ impl Inbox {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
-use std::sync::PoisonError;
 
 use futures::future::{join_all, try_join_all};
 use jiff::{SignedDuration, Timestamp};
@@ -81,7 +80,7 @@ impl Fleet<'_> {
     /// Only of the nodes that may be drained. A drain looks again, so one look at each is enough here.
     async fn add_hazards(&self, cluster: &mut Cluster, hosts: &Surveys) -> Result<(), String> {
         let (spec, record, client) = (self.spec, cluster.record.as_ref(), &self.access()?.client);
-        let known = || self.hazards.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || self.hazards.lock();
         for (name, node) in &mut cluster.nodes {
             let is_unsettled = spec.host(name).is_some()
                 && record.is_some_and(|record| record.phase(name) != Some(Phase::Joined));

@@ -6,10 +6,11 @@ mod dropped_apis;
 pub(crate) mod local_data;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::access::{Access, Admin};
 use crate::facts::Facts;

@@ -5,10 +5,11 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Join};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -127,7 +128,7 @@ impl Session {
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        let mut master = self.master.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut master = self.master.lock();
         matches!(master.child.try_wait(), Ok(None))
     }
 

@@ -1,7 +1,6 @@
 //! Runs `survey.sh` on a host, and reads its answer.
 
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -25,7 +24,7 @@ impl Session {
         target: &Target,
         settings: &Settings,
     ) -> Result<Facts, String> {
-        let known = || self.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || self.versions.lock();
         let (tools, versions) = known().clone();
         let folders =
             [true, false].map(|is_founder| applied::patches(&settings.kubeadm, is_founder));

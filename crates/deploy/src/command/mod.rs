@@ -2,6 +2,7 @@
 
 mod admission;
 mod definitions;
+mod departures;
 mod deploy;
 mod foresee;
 mod hand_back;

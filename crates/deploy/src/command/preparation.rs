@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::{join, join_all, join4};
-use moorline_json::Value;
+use futures::future::{join, join4};
 use moorline_object::{GroupKind, ObjectId};
 use moorline_plan::hooks::{Hooks, Point};
-use moorline_plan::prune::{Candidate, Decision, Gaps, Moment, candidates, mass_prune_refusal};
+use moorline_plan::prune::Gaps;
 use moorline_plan::record::{Occasion, Record, Rendered};
 use moorline_plan::{
     Declared, Fault, FaultClass, ObjectPlan, Plan, Planner, PruneScope, Settings, Warning,
     definitions, digest, one_offs, takeover, waves,
 };
 
+use super::departures::find_departures;
 use super::stop::Stop;
 use super::{obstacles, piped_helm, remarks};
 use crate::chart::Charted;
@@ -293,7 +293,7 @@ pub(super) async fn prepare(
             .iter()
             .any(|it| !it.rehearsed.checked_after.is_empty() && it.before.is_some())
     {
-        learn_quoted_secrets(site, &objects).await;
+        secrets::quoted_by(site, &objects).await;
     }
     let plan = Plan {
         objects,
@@ -364,65 +364,4 @@ fn is_for_stored_versions(error: &moorline_api::Error) -> bool {
         && causes
             .iter()
             .all(|(field, _)| field.starts_with("status.storedVersions"))
-}
-
-/// A refusal or a diff quotes what an object had until now, which can be any Secret's value.
-async fn learn_quoted_secrets(site: &Site, objects: &[ObjectPlan]) {
-    let mut states: BTreeMap<&str, Vec<&Value>> = [(site.home(), Vec::new())].into();
-    for object in objects.iter().filter(|object| object.writes()) {
-        let both = object
-            .before
-            .as_deref()
-            .map(|before| [before, &object.declared.manifest]);
-        states
-            .entry(site.namespace_of(object.id()))
-            .or_default()
-            .extend(both.into_iter().flatten());
-    }
-    // Those who may not read a Secret may still read the objects that are quoted.
-    let reads = states.into_iter().map(|(namespace, states)| {
-        join(
-            secrets::named_in(site, namespace, states.into_iter()),
-            secrets::of_releases(site, namespace),
-        )
-    });
-    join(join_all(reads), secrets::of_history(site)).await;
-}
-
-/// `gaps` is `None` for a stored revision, which lacks nothing.
-async fn find_departures(
-    site: &Site,
-    settings: &Settings,
-    (objects, hooks): (&[ObjectPlan], &Hooks),
-    record: &Record,
-    gaps: Option<&Gaps>,
-) -> (Vec<Candidate>, Decision, Vec<Fault>) {
-    let (mut annotated, mut faults) = (Vec::new(), Vec::new());
-    if settings.prune_scope == PruneScope::Namespace {
-        let (found, keys) = join(
-            prune::annotated(site, objects),
-            prune::protect_ejson_keys(site),
-        )
-        .await;
-        faults.extend(keys);
-        annotated = found
-            .map_err(|fault| faults.push(fault))
-            .unwrap_or_default();
-    }
-    let mut candidates = candidates(&site.release, record, objects, annotated);
-    candidates.retain(|candidate| !hooks.has(&candidate.id));
-    for candidate in candidates.iter_mut().filter(|_| gaps.is_some()) {
-        candidate.spare_if_out_of_scope(&site.release, settings);
-    }
-    let decision = prune::decide(site, settings, &candidates, objects, Moment::Sizing).await;
-    if let Some(gaps) = gaps.filter(|_| !settings.allow_mass_prune) {
-        let mass = mass_prune_refusal(settings, &site.release.name, objects, &decision);
-        let gap = || {
-            gaps.refusal(record.gaps.as_ref(), (&decision, objects), |nearby| {
-                gaps.layout.search(nearby)
-            })
-        };
-        faults.extend(mass.or_else(gap));
-    }
-    (candidates, decision, faults)
 }

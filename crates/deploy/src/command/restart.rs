@@ -10,7 +10,7 @@ use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape};
 use moorline_plan::release::selector_text;
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState};
-use moorline_verdict::{Subject, Write};
+use moorline_verdict::Subject;
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;
@@ -212,15 +212,8 @@ async fn trigger(
         (Arc::new(reply.object), Vec::new())
     };
     Ok(Subject {
-        id: site.id(resource, workload.name()),
-        manifest: written.clone(),
-        written,
-        write: Write::Changed,
-        before: None,
-        crd: None,
-        has_status: true,
-        custom: false,
         replaced_pods,
+        ..Subject::changed(site.id(resource, workload.name()), written.clone(), written)
     })
 }
 

@@ -6,7 +6,7 @@ use moorline_api::Mode;
 use moorline_json::{Value, json};
 use moorline_object::{Fields, Resource, Shape, fields};
 use moorline_plan::{Action, Fault, FaultClass, Settings, Target, WriteState, digest};
-use moorline_verdict::{Subject, Write};
+use moorline_verdict::Subject;
 
 use super::stop::Stop;
 use super::supervisor::Supervisor;
@@ -59,18 +59,7 @@ pub async fn run(target: &Target, settings: &Settings, task: &Task, session: &Se
             });
             if settings.verify {
                 session.emit(Event::Phase(Phase::StreamingLogs));
-                let (manifest, replaced_pods) = (pod.clone(), Vec::new());
-                tracker.watch(Subject {
-                    id: id.clone(),
-                    manifest,
-                    written,
-                    write: Write::Changed,
-                    before: None,
-                    crd: None,
-                    has_status: true,
-                    custom: false,
-                    replaced_pods,
-                });
+                tracker.watch(Subject::changed(id.clone(), pod.clone(), written));
                 let logs = LogStreams::start(&site, &mut tracker, &[(&id, &pod)]);
                 tracker
                     .settle(Wait::Verdicts(supervisor.watch_limit()))

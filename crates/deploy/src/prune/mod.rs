@@ -136,15 +136,11 @@ pub(crate) async fn subjects(
             crd,
         } = found.ok()??;
         Some(Subject {
-            id: candidate.id.clone(),
-            manifest: live.clone(),
-            written: live,
             write: Write::Unchanged,
-            before: None,
             crd,
             has_status: resource.has_status,
             custom: kinds::is_custom(&resource.group),
-            replaced_pods: Vec::new(),
+            ..Subject::changed(candidate.id.clone(), live.clone(), live)
         })
     });
     subjects.collect()

@@ -1,7 +1,7 @@
 //! Fetches the events and logs that explain why an object did not pass.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
@@ -10,6 +10,7 @@ use moorline_api::{Client, Freshness, LogRequest, Scope};
 use moorline_json::Value;
 use moorline_object::{Fields, Resource, Shape, kinds};
 use moorline_verdict::{EventSource, LogSource, Outcome, Verdict};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::Tracker;
@@ -76,7 +77,7 @@ impl SavedLogs {
             self.tasks.spawn(async move {
                 let read = tail(&site, &namespace, &source, count).await;
                 if let Some(lines) = read.lines.ok().filter(|lines| !lines.is_empty()) {
-                    let mut tails = tails.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut tails = tails.lock();
                     tails.insert((namespace, source.pod, source.container), lines);
                 }
             });
@@ -85,7 +86,7 @@ impl SavedLogs {
 
     /// Stands in for a log that is gone.
     fn restore(&self, namespace: &str, log: &mut LogTail) {
-        let tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
+        let tails = self.tails.lock();
         let saved = tails.get(&(
             namespace.to_owned(),
             log.source.pod.clone(),

@@ -47,15 +47,13 @@ pub(crate) fn first_queries(set: &[Declared], policy: &Policy) -> BTreeSet<Query
     };
     for object in set.iter().filter(has_pods) {
         let subject = Subject {
-            id: object.id.clone(),
-            manifest: object.manifest.clone(),
-            written: object.manifest.clone(),
             write: Write::Unchanged,
-            before: None,
-            crd: None,
             has_status: object.resource().has_status,
-            custom: false,
-            replaced_pods: Vec::new(),
+            ..Subject::changed(
+                object.id.clone(),
+                object.manifest.clone(),
+                object.manifest.clone(),
+            )
         };
         let probe = Probe {
             object,

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_api::{Change, Client, Error, Freshness, Listing, Scope};
@@ -10,6 +10,7 @@ use moorline_json::Value;
 use moorline_object::{GroupKind, ObjectId, Resource, Shape};
 use moorline_plan::set::shape_of;
 use moorline_verdict::{Filter, Found, Query, Unknown};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
@@ -416,7 +417,7 @@ impl Subscription {
     }
 
     fn feed(&self) -> MutexGuard<'_, Feed> {
-        self.feed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.feed.lock()
     }
 }
 

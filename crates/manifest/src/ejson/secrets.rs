@@ -145,7 +145,7 @@ fn secret(
         Some((_, Some(entries))) => {
             for (key, value) in entries {
                 match value.as_str() {
-                    Some(text) => drop(data.insert(key.strip_prefix('_').unwrap_or(key).to_owned(), STANDARD.encode(text).into())),
+                    Some(text) => data.insert(key.strip_prefix('_').unwrap_or(key).to_owned(), STANDARD.encode(text).into()),
                     None => problems.push(invalid(value.line, "only key-value pairs are permitted, with strings as values; put this one in quotes")),
                 }
             }

@@ -93,7 +93,7 @@ pub(super) fn listen(text: &str) -> Result<Listen, String> {
 
 pub(super) fn period(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(86_400);
-    Some(super::flags::duration(text)?)
+    Some(super::values::duration(text)?)
         .filter(|period| (Duration::from_secs(1)..=LONGEST).contains(period))
         .ok_or_else(|| "it must be between 1s and 24h".to_owned())
 }

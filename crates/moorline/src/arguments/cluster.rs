@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 
 use super::Format;
-use super::flags::duration;
+use super::values::duration;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Cluster {

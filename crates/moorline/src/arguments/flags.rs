@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use moorline_deploy::{OneOffs, PruneScope, PruneWhen, Replicas, Settings};
 use moorline_manifest::Dialect;
 use moorline_verdict::{Checks, CustomResources, Jobs, Timeouts};
+
+use super::values::{choice, duration, message, timeout};
 
 /// The positionals of a command that acts on either kind of release.
 #[derive(Debug, Args)]
@@ -233,13 +234,6 @@ pub(crate) struct Pruning {
     allow_mass_prune: Option<bool>,
 }
 
-fn message(text: &str) -> Result<String, &'static str> {
-    match text.len() <= 4096 {
-        true => Ok(text.to_owned()),
-        false => Err("it is longer than 4096 bytes"),
-    }
-}
-
 impl Place {
     /// `None` for a cluster-scoped set.
     pub(crate) fn namespace(&self) -> Option<&str> {
@@ -409,34 +403,4 @@ fn set<T>(setting: &mut T, flag: Option<T>) {
     if let Some(value) = flag {
         *setting = value;
     }
-}
-
-fn choice<T: Copy + Send + Sync + 'static>(
-    table: &'static [(&'static str, T)],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(table.iter().map(|(name, _)| *name)).try_map(|given| {
-        let row = table.iter().find(|(name, _)| *name == given);
-        row.map(|(_, value)| *value)
-            .ok_or("not one of the possible values")
-    })
-}
-
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    match seconds(text)? {
-        ..0 => Err("Error parsing duration: it must not be negative".to_owned()),
-        seconds => Ok(Duration::from_secs(seconds.unsigned_abs())),
-    }
-}
-
-/// As in krane, a negative timeout is one that has already run out.
-fn timeout(text: &str) -> Result<Duration, String> {
-    Ok(Duration::from_secs(seconds(text)?.max(0).unsigned_abs()))
-}
-
-fn seconds(text: &str) -> Result<i64, String> {
-    // As good as for ever, and safe to add to a clock.
-    const CENTURY: i64 = 100 * 365 * 24 * 3600;
-    moorline_verdict::parse_duration(text)
-        .map(|seconds| seconds.min(CENTURY))
-        .map_err(|error| format!("Error parsing duration: {error}"))
 }

@@ -10,8 +10,8 @@ use moorline_mesh::{
 };
 
 use super::agent::{Listen, listen, period};
-use super::flags::duration;
 use super::output::Format;
+use super::values::duration;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Mesh {

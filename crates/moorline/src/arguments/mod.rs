@@ -4,6 +4,7 @@ mod agent;
 mod chart;
 mod cluster;
 mod definition;
+mod ejson;
 mod flags;
 mod habits;
 #[cfg(target_os = "linux")]
@@ -14,13 +15,15 @@ mod project;
 mod selector;
 mod units;
 mod usage;
+mod values;
 
 #[cfg(target_os = "linux")]
 pub(crate) use agent::Agent;
 pub(crate) use agent::{Manifests, Part};
 pub(crate) use chart::{ChartFlags, Pretence};
 pub(crate) use cluster::{AgentBinary, Cluster, ClusterFile, Converging};
-pub(crate) use definition::{Command, DeployCommand, Ejson, PlanFormat, Render, Run, Set};
+pub(crate) use definition::{Command, DeployCommand, PlanFormat, Render, Run, Set};
+pub(crate) use ejson::Ejson;
 pub(crate) use flags::{Files, Place, Release, State, Templating};
 #[cfg(target_os = "linux")]
 pub(crate) use mesh::{Backend, Mesh, MeshCheck, MeshDown, MeshQuery, MeshUp, RotateKey, Tuning};

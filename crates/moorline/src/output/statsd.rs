@@ -4,10 +4,10 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use moorline_deploy::{Event, Report, Warning};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Invocation;
 use super::console::Console;
@@ -71,7 +71,7 @@ impl Reporter {
     }
 
     fn metrics(&self) -> MutexGuard<'_, Metrics> {
-        self.metrics.lock().unwrap_or_else(PoisonError::into_inner)
+        self.metrics.lock()
     }
 }
 

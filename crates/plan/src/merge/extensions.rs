@@ -78,7 +78,7 @@ fn extend(declared: &mut Value, former: &Value, live: &Value) {
             for (key, value) in live.as_object().into_iter().flatten() {
                 match map.get_mut(key) {
                     Some(declared) => extend(declared, &former[key], value),
-                    None if former[key].is_null() => drop(map.insert(key.clone(), value.clone())),
+                    None if former[key].is_null() => map.insert(key.clone(), value.clone()),
                     None => {}
                 }
             }

@@ -258,7 +258,7 @@ fn unite(set: &mut Value, other: &Value) {
     };
     for (key, addition) in other {
         match nodes.get_mut(key) {
-            None => drop(nodes.insert(key.clone(), addition.clone())),
+            None => nodes.insert(key.clone(), addition.clone()),
             Some(node) => {
                 // A leaf is owned itself, which takes a `.` to say once it has children.
                 let needs_mark = is_leaf(node) != is_leaf(addition);

@@ -34,7 +34,7 @@ pub(super) fn fold_string_data(secret: &mut Value) -> Vec<Finding> {
         for (key, value) in entries {
             match encode(section, &key, &value) {
                 Ok(_) if value.is_null() => {}
-                Ok(encoded) => drop(data.insert(key, encoded.into())),
+                Ok(encoded) => data.insert(key, encoded.into()),
                 Err(message) => findings.push(finding(format!("{section}[{key}]"), message)),
             }
         }

@@ -32,9 +32,8 @@ fn assess(cx: &mut RuleContext) -> Assessment {
         "{updated} updatedNumberScheduled, {desired} desiredNumberScheduled, {ready} numberReady"
     );
     let mut assessment = Assessment::waiting(status, workload::UNOBSERVED);
-    let (pods, are_visible) = match workload::owned_pods(cx) {
-        Ok(pods) => (pods, true),
-        Err(Unknown::Forbidden(_)) if replaced.is_empty() => (workload::without_pods(cx), false),
+    let (pods, are_visible) = match workload::pods_if_visible(cx) {
+        Ok(found) => found,
         Err(unknown) => return assessment.blocked_by("its pods", &unknown),
     };
     if !set.is_current() {

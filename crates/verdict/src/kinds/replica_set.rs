@@ -7,7 +7,7 @@ use crate::assessment::Assessment;
 use crate::context::RuleContext;
 use crate::fields::Fields;
 use crate::pods::Blame;
-use crate::{CustomResources, Outcome, Reason, Unknown};
+use crate::{CustomResources, Outcome, Reason};
 
 pub(super) const RULE: Rule = Rule {
     absent: "0 replicas",
@@ -38,9 +38,8 @@ fn assess(cx: &mut RuleContext) -> Assessment {
     );
     let status = workload::replica_counts(set, &["availableReplicas", "readyReplicas"]);
     let mut assessment = Assessment::waiting(status, workload::summary(ready, desired, 0));
-    let (pods, are_visible) = match workload::owned_pods(cx) {
-        Ok(pods) => (pods, true),
-        Err(Unknown::Forbidden(_)) => (workload::without_pods(cx), false),
+    let (pods, are_visible) = match workload::pods_if_visible(cx) {
+        Ok(found) => found,
         Err(unknown) => return assessment.blocked_by("its pods", &unknown),
     };
     if !set.is_current() {

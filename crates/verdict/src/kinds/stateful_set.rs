@@ -10,7 +10,7 @@ use crate::assessment::{Assessment, Symptom, Tolerance};
 use crate::context::RuleContext;
 use crate::fields::{Fields, count_of, plural};
 use crate::pods::{self, Blame, PodGroup, Role, Window};
-use crate::{Outcome, Reason, Unknown, annotations, events};
+use crate::{Outcome, Reason, annotations, events};
 
 pub(super) const RULE: Rule = Rule::new("apps", "StatefulSet", 600, assess);
 
@@ -21,9 +21,8 @@ fn assess(cx: &mut RuleContext) -> Assessment {
     let (set, replaced) = (cx.live, &cx.subject.replaced_pods);
     let status = workload::replica_counts(set, &["readyReplicas", "currentReplicas"]);
     let mut assessment = Assessment::waiting(status, workload::UNOBSERVED);
-    let (pods, are_visible) = match workload::owned_pods(cx) {
-        Ok(pods) => (pods, true),
-        Err(Unknown::Forbidden(_)) if replaced.is_empty() => (workload::without_pods(cx), false),
+    let (pods, are_visible) = match workload::pods_if_visible(cx) {
+        Ok(found) => found,
         Err(unknown) => return assessment.blocked_by("its pods", &unknown),
     };
     if !set.is_current() {

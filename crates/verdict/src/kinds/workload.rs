@@ -8,7 +8,7 @@ use crate::assessment::{Assessment, Symptom, Tolerance};
 use crate::context::RuleContext;
 use crate::fields::{Fields, plural};
 use crate::pods::{self, PodGroup, Role};
-use crate::{Found, Outcome, Problem, Reason, Selector, Write, events};
+use crate::{Found, Outcome, Problem, Reason, Selector, Unknown, Write, events};
 
 pub(super) const UNOBSERVED: &str = "waiting for its controller";
 
@@ -43,6 +43,16 @@ pub(super) fn owned_pods(cx: &RuleContext) -> Found {
     let mut pods = cx.pods(&Selector::of_workload(cx.live))?;
     pods.retain(|pod| pod.is_owned_by(cx.live));
     Ok(pods)
+}
+
+/// Also whether they may be read. Only they show that a restart has replaced them.
+pub(super) fn pods_if_visible(cx: &mut RuleContext) -> Result<(Vec<Arc<Value>>, bool), Unknown> {
+    match owned_pods(cx) {
+        Err(Unknown::Forbidden(_)) if cx.subject.replaced_pods.is_empty() => {
+            Ok((without_pods(cx), false))
+        }
+        found => Ok((found?, true)),
+    }
 }
 
 pub(super) fn without_pods(cx: &mut RuleContext) -> Vec<Arc<Value>> {

@@ -140,7 +140,7 @@ fn add_nulls(manifest: &mut Value, written: &Value, is_wanted: fn(&Value) -> boo
             for (key, value) in written {
                 match fields.get_mut(key) {
                     Some(field) => add_nulls(field, value, is_wanted),
-                    None if is_wanted(value) => drop(fields.insert(key.clone(), Value::Null)),
+                    None if is_wanted(value) => fields.insert(key.clone(), Value::Null),
                     None => {}
                 }
             }
@@ -169,12 +169,8 @@ fn chosen(object: Declared, expected: Expected) -> Chosen {
             custom: kinds::is_custom(&object.id.kind.group),
             has_status: object.resource().has_status,
             crd: object.served.crd.clone(),
-            id: object.id,
-            manifest: object.manifest,
-            written: Arc::default(),
             write: Write::Unchanged,
-            before: None,
-            replaced_pods: Vec::new(),
+            ..Subject::changed(object.id, object.manifest, Arc::default())
         },
         source: (expected == Expected::AsDeclared).then_some(object.source),
         expected: Some(expected),
