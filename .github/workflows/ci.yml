@@ -24,10 +24,20 @@ jobs:
       # The test bed's hosts and kubelets need root. The runner comes with conda.
       - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
 
+  macos:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
+      - run: cargo xtask macos
+
   dist:
     if: github.ref_type == 'tag'
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -35,12 +45,12 @@ jobs:
           # cargo cannot install from a shallow clone.
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: sudo apt-get update && sudo apt-get install --yes busybox ca-certificates nftables
-      - run: cargo xtask dist
+      - run: sudo apt-get update && sudo apt-get install --yes busybox ca-certificates nftables crossbuild-essential-arm64 qemu-user
+      - run: cargo xtask dist --arch x86_64,aarch64
       - name: Check that the tag names this version
         run: test "$(target/dist/moorline version)" = "moorline ${GITHUB_REF_NAME#v}"
       - name: Install and use these very files
-        run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" "MOORLINE_DIST=$PWD/dist" cargo xtask test artefacts
+        run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" "MOORLINE_DIST=$PWD/dist" cargo xtask test artefacts --include-ignored
       - name: Install from the repository, and run that outside the checkout
         run: |
           cargo install --locked --git "file://$PWD" --root "$RUNNER_TEMP/installed" moorline
@@ -52,7 +62,7 @@ jobs:
           if-no-files-found: error
 
   release:
-    needs: [test, dist]
+    needs: [test, macos, dist]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

@@ -44,6 +44,25 @@ pub(crate) fn host() -> Result<String> {
         .context("cargo named no host")
 }
 
+/// Has rustup fetch the standard library of a target, unless the toolchain has it.
+pub(crate) fn add_target(target: &str) -> Result<()> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    rustc.args(["--print", "target-libdir", "--target", target]);
+    let folder = rustc.current_dir(workspace()).output()?.stdout;
+    if Path::new(String::from_utf8(folder)?.trim()).is_dir() {
+        return Ok(());
+    }
+    let mut rustup = Command::new("rustup");
+    rustup
+        .args(["target", "add", target])
+        .current_dir(workspace());
+    ensure!(
+        rustup.status().is_ok_and(|status| status.success()),
+        "rustup could not add {target}; put a toolchain that has it on the PATH"
+    );
+    Ok(())
+}
+
 /// Runs a build, and gives the paths of the binaries with these names.
 pub(crate) fn executables<const N: usize>(
     build: &mut Command,

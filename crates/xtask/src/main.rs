@@ -9,6 +9,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod lint;
+mod macos;
 mod picture;
 mod score;
 mod soak;
@@ -47,6 +48,8 @@ enum Task {
     },
     /// Check the workflows, the shell scripts, and the dependencies' licences and duplicates
     Lint,
+    /// Type-check the program for macOS
+    Macos,
     /// Fuzz the parsers
     Fuzz(fuzz::Arguments),
     /// Build the tarball, the Debian package and the image
@@ -87,6 +90,7 @@ fn main() -> Result<()> {
         Task::Soak(arguments) => soak::run(&arguments),
         Task::Stories { name } => stories::run(&name),
         Task::Lint => lint::run(),
+        Task::Macos => macos::run(),
         Task::Fuzz(arguments) => fuzz::run(&arguments),
         Task::Dist(arguments) => dist::run(&arguments),
         Task::Picture { program } => picture::run(program),

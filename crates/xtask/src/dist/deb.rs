@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::processor::Processor;
 use super::tree::{Packer, Tree};
-use super::{SUMMARY, VERSION, architecture, source};
+use super::{SUMMARY, VERSION, source};
 
 const SETTINGS: &str = "etc/default/moorline";
 const COPYRIGHT: &str = "Copyright (c) The Moorline contributors
@@ -12,17 +13,17 @@ Moorline may be used under the terms in LICENSE-MIT or in LICENSE-APACHE, at you
 THIRD-PARTY has the terms of the libraries that are linked into it.
 ";
 
-pub(super) fn file_name() -> Result<String> {
-    Ok(format!("moorline_{VERSION}_{}.deb", architecture()?))
+pub(super) fn file_name(processor: Processor) -> String {
+    format!("moorline_{VERSION}_{}.deb", processor.debian_name())
 }
 
-pub(super) fn archive(mut data: Tree, packer: &Packer) -> Result<Vec<u8>> {
+pub(super) fn archive(mut data: Tree, processor: Processor, packer: &Packer) -> Result<Vec<u8>> {
     data.file(SETTINGS, source("packaging/systemd/default")?);
     data.file("usr/share/doc/moorline/copyright", COPYRIGHT);
     let data = data.with_folders();
 
     let mut control = Tree::default();
-    control.file("control", fields(data.kibibytes())?);
+    control.file("control", fields(data.kibibytes(), processor.debian_name()));
     control.file("conffiles", format!("/{SETTINGS}\n"));
     for script in ["postinst", "postrm", "prerm"] {
         control.program(script, source(&format!("packaging/debian/{script}"))?);
@@ -44,10 +45,10 @@ pub(super) fn archive(mut data: Tree, packer: &Packer) -> Result<Vec<u8>> {
     Ok(archive)
 }
 
-fn fields(kibibytes: usize) -> Result<String> {
+fn fields(kibibytes: usize, architecture: &str) -> String {
     // For dpkg, only a tilde puts a release candidate before its release.
-    let (version, architecture) = (VERSION.replacen('-', "~", 1), architecture()?);
-    Ok(format!(
+    let version = VERSION.replacen('-', "~", 1);
+    format!(
         "Package: moorline
 Version: {version}
 Architecture: {architecture}
@@ -62,5 +63,5 @@ Description: {SUMMARY}
  .
  Installing this package starts and enables no service.
 "
-    ))
+    )
 }

@@ -8,8 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::processor::Processor;
 use super::tree::{Packer, Tree, sha256};
-use super::{SUMMARY, VERSION, architecture, output};
+use super::{SUMMARY, VERSION, output};
 
 const PACKAGES: &str = "busybox ca-certificates nftables";
 const AUTHORITIES: &str = "etc/ssl/certs/ca-certificates.crt";
@@ -22,7 +23,7 @@ pub(super) fn base() -> Result<Tree> {
     gather().with_context(|| format!("the image needs Debian's packages {PACKAGES}"))
 }
 
-pub(super) fn archive(layers: &[Tree], packer: &Packer) -> Result<Vec<u8>> {
+pub(super) fn archive(layers: &[Tree], processor: Processor, packer: &Packer) -> Result<Vec<u8>> {
     let mut layout = Tree::default();
     let mut store = |kind: &str, content: Vec<u8>| {
         let (digest, size) = (sha256(&content), content.len());
@@ -42,7 +43,7 @@ pub(super) fn archive(layers: &[Tree], packer: &Packer) -> Result<Vec<u8>> {
     }
     let (layers, layer_paths): (Vec<Value>, Vec<String>) = packed.into_iter().unzip();
     let config = json!({
-        "architecture": architecture()?,
+        "architecture": processor.debian_name(),
         "os": "linux",
         "config": {
             "Entrypoint": ["moorline"],

@@ -1,6 +1,5 @@
 //! Manual pages, made from what the program's `--help` prints.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -8,11 +7,10 @@ use anyhow::{Context, Result};
 use super::{VERSION, output};
 
 /// The name and the roff text of a page for each command.
-pub(super) fn pages(program: &Path) -> Result<Vec<(String, String)>> {
+pub(super) fn pages(moorline: impl Fn() -> Command) -> Result<Vec<(String, String)>> {
     let (mut pages, mut waiting) = (Vec::new(), vec![Vec::<String>::new()]);
     while let Some(words) = waiting.pop() {
-        let mut command = Command::new(program);
-        let help = output(command.env_clear().args(&words).arg("--help"))?;
+        let help = output(moorline().args(&words).arg("--help"))?;
         let name = [&["moorline".to_owned()], &words[..]].concat().join("-");
         let inner = subcommands(&help);
         let mut related: Vec<_> = inner.iter().map(|word| format!("{name}-{word}")).collect();

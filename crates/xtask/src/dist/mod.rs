@@ -4,6 +4,7 @@ mod deb;
 mod image;
 mod manual;
 mod notices;
+mod processor;
 mod tree;
 
 use std::env::{self, consts::ARCH};
@@ -14,6 +15,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
+use self::processor::Processor;
 use self::tree::{Packer, Tree};
 use crate::cargo;
 
@@ -24,6 +26,9 @@ const SUMMARY: &str = "deploys to Kubernetes and proves that it worked, or says 
 pub(crate) struct Arguments {
     #[arg(long, default_value = "release")]
     profile: Profile,
+    /// The processors to build for. Only this machine's own gets an image
+    #[arg(long, value_delimiter = ',', default_value = ARCH)]
+    arch: Vec<Processor>,
     /// Where to write [default: dist/]
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -41,9 +46,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         cfg!(all(target_os = "linux", target_env = "gnu")),
         "build a release on Debian or Ubuntu"
     );
-    // First, since a missing package should not wait for the build.
-    let base = image::base()?;
-    let program = build(arguments.profile)?;
+    // First, since a missing package should not wait for a build.
+    let has_image = arguments.arch.iter().any(|it| it.is_ours());
+    let base = has_image.then(image::base).transpose()?;
+    for processor in &arguments.arch {
+        processor.prepare()?;
+    }
     let packer = Packer {
         time: source_time()?,
         level: match arguments.profile {
@@ -51,33 +59,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             Profile::Dev => "-1",
         },
     };
-    let mut core = Tree::default();
-    core.program("bin/moorline", fs::read(&program)?);
-    for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
-        core.file(&format!("share/doc/moorline/{licence}"), source(licence)?);
+    let mut files = Vec::new();
+    for &processor in &arguments.arch {
+        let program = build(arguments.profile, Some(processor))?;
+        let base = base.as_ref().filter(|_| processor.is_ours());
+        files.extend(pack(&program, processor, base, &packer)?);
     }
-    core.file("share/doc/moorline/THIRD-PARTY", notices::collect()?);
-    let mut whole = core.clone();
-    add_documents(&mut whole)?;
-    for (name, page) in manual::pages(&program)? {
-        let page = packer.gzip(page.as_bytes())?;
-        whole.file(&format!("share/man/man1/{name}.1.gz"), page);
-    }
-
-    let name = format!("moorline-{VERSION}-linux-{ARCH}");
-    let tarball = for_prefix(&whole, &program, "/usr/local", "site-functions")?.under(&name);
-    let package = for_prefix(&whole, &program, "/usr", "vendor-completions")?.under("usr");
-    let files = [
-        (
-            format!("{name}.oci.tar"),
-            image::archive(&[base, core.under("usr")], &packer)?,
-        ),
-        (
-            format!("{name}.tar.gz"),
-            packer.gzip(&packer.tar(&tarball)?)?,
-        ),
-        (deb::file_name()?, deb::archive(package, &packer)?),
-    ];
 
     let default = cargo::workspace().join("dist");
     let folder = arguments.folder.as_ref().unwrap_or(&default);
@@ -91,17 +78,63 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(fs::write(folder.join("SHA256SUMS"), sums)?)
 }
 
-/// The program as a release has it.
-pub(crate) fn release_program() -> Result<PathBuf> {
-    build(Profile::Release)
+/// Each file's name and content. `base` is the first layer of the image, if there is to be one.
+fn pack(
+    program: &Path,
+    processor: Processor,
+    base: Option<&Tree>,
+    packer: &Packer,
+) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut core = Tree::default();
+    core.program("bin/moorline", fs::read(program)?);
+    for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
+        core.file(&format!("share/doc/moorline/{licence}"), source(licence)?);
+    }
+    core.file(
+        "share/doc/moorline/THIRD-PARTY",
+        notices::collect(processor)?,
+    );
+    let mut whole = core.clone();
+    add_documents(&mut whole)?;
+    let moorline = || processor.command(program);
+    for (name, page) in manual::pages(moorline)? {
+        let page = packer.gzip(page.as_bytes())?;
+        whole.file(&format!("share/man/man1/{name}.1.gz"), page);
+    }
+
+    let name = format!("moorline-{VERSION}-linux-{}", processor.name());
+    let tarball = for_prefix(&whole, moorline, "/usr/local", "site-functions")?.under(&name);
+    let package = for_prefix(&whole, moorline, "/usr", "vendor-completions")?.under("usr");
+    let mut files = vec![
+        (
+            format!("{name}.tar.gz"),
+            packer.gzip(&packer.tar(&tarball)?)?,
+        ),
+        (
+            deb::file_name(processor),
+            deb::archive(package, processor, packer)?,
+        ),
+    ];
+    if let Some(base) = base {
+        let image = image::archive(&[base.clone(), core.under("usr")], processor, packer)?;
+        files.push((format!("{name}.oci.tar"), image));
+    }
+    Ok(files)
 }
 
-fn build(profile: Profile) -> Result<PathBuf> {
+/// The program as a release has it.
+pub(crate) fn release_program() -> Result<PathBuf> {
+    build(Profile::Release, None)
+}
+
+fn build(profile: Profile, processor: Option<Processor>) -> Result<PathBuf> {
+    let foreign = processor.filter(|it| !it.is_ours());
     let mut build = cargo::command();
     build
         .args(["build", "--locked", "--bin", "moorline"])
         .args(match profile {
             Profile::Release => &["--profile", "dist"][..],
+            Profile::Dev if foreign.is_some() => &[],
             // Any narrower choice would give the libraries other features, and build them again.
             Profile::Dev => &["--workspace", "--test", "install"],
         })
@@ -110,19 +143,27 @@ fn build(profile: Profile) -> Result<PathBuf> {
             "RUSTC_WRAPPER",
             cargo::workspace().join("packaging/link-statically"),
         );
+    if let Some(processor) = foreign {
+        processor.aim(&mut build);
+    }
     let [program] = cargo::executables(&mut build, ["moorline"])?;
     Ok(program)
 }
 
 /// Adds what depends on where the files are installed.
-fn for_prefix(whole: &Tree, program: &Path, prefix: &str, zsh_folder: &str) -> Result<Tree> {
+fn for_prefix(
+    whole: &Tree,
+    moorline: impl Fn() -> Command,
+    prefix: &str,
+    zsh_folder: &str,
+) -> Result<Tree> {
     let mut tree = whole.clone();
     for (shell, path) in [
         ("bash", "bash-completion/completions/moorline".to_owned()),
         ("fish", "fish/vendor_completions.d/moorline.fish".to_owned()),
         ("zsh", format!("zsh/{zsh_folder}/_moorline")),
     ] {
-        let script = output(Command::new(program).args(["completions", shell]))?;
+        let script = output(moorline().args(["completions", shell]))?;
         tree.file(&format!("share/{path}"), script);
     }
     for job in ["agent", "heal", "mesh"] {
@@ -162,15 +203,6 @@ fn source_time() -> Result<u64> {
         .or_else(|_| output(&mut git))
         .and_then(|text| Ok(text.trim().parse()?))
         .context("build in a git checkout, or set SOURCE_DATE_EPOCH to a number of seconds")
-}
-
-/// The name that Debian and OCI both have for this machine's processor.
-fn architecture() -> Result<&'static str> {
-    match ARCH {
-        "x86_64" => Ok("amd64"),
-        "aarch64" => Ok("arm64"),
-        other => anyhow::bail!("there is no release for {other}; use `cargo install`"),
-    }
 }
 
 fn source(path: &str) -> Result<Vec<u8>> {

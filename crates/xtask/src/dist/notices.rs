@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::output;
+use super::processor::Processor;
 use crate::cargo;
 
 const PREFACE: &str = "\
@@ -28,16 +29,24 @@ const C_LIBRARY_TERMS: [&str; 2] = [
 /// Reaches the terms of a vendored C library.
 const SEARCH_DEPTH: usize = 3;
 
-pub(super) fn collect() -> Result<String> {
+pub(super) fn collect(processor: Processor) -> Result<String> {
     let mut metadata = cargo::command();
     metadata.args(["metadata", "--locked", "--format-version=1"]);
-    let metadata = output(metadata.args(["--filter-platform", &cargo::host()?]))?;
+    let metadata = output(metadata.args(["--filter-platform", &processor.target()]))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let linked = linked(&metadata)?;
 
-    let format = "--showformat=${source:Package} ${source:Version}\n";
-    let c_library = output(Command::new("dpkg-query").args(["--show", format, "libc6"]))?;
-    let c_library = c_library.lines().next().unwrap_or_default();
+    // A cross-compiler's C library is a repacked one, and names its source apart.
+    let format = match processor.is_ours() {
+        true => "--showformat=${source:Package} ${source:Version}\n",
+        false => "--showformat=${Built-Using}\n",
+    };
+    let query = ["--show", format, &processor.c_library()];
+    let c_library = output(Command::new("dpkg-query").args(query))?;
+    let mut sources = c_library.split([',', '\n']).map(str::trim);
+    let c_library = sources.find(|source| source.starts_with("glibc "));
+    let c_library = c_library.context("dpkg names no source of the C library")?;
+    let c_library = &c_library.replace("(= ", "").replace(')', "");
     let mut text = format!("{PREFACE}\n{c_library}: LGPL-2.1-or-later\n");
     let mut holders = BTreeMap::<String, Vec<String>>::new();
     for path in C_LIBRARY_TERMS {

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod artefacts {
+    mod arm64;
     mod deb;
     mod image;
     mod tarball;
@@ -18,8 +19,18 @@ use moorline_testbed::tiers;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The file of the release whose name ends so. `None` means that the test is skipped.
+/// The file of the release for this processor whose name ends so. `None` means that the test is skipped.
 fn artefact(ending: &str) -> Option<PathBuf> {
+    let processor = match ending {
+        "SHA256SUMS" => "",
+        ".deb" if cfg!(target_arch = "aarch64") => "arm64",
+        ".deb" => "amd64",
+        _ => env::consts::ARCH,
+    };
+    file_ending(&format!("{processor}{ending}"))
+}
+
+fn file_ending(ending: &str) -> Option<PathBuf> {
     static FOLDER: OnceLock<Result<PathBuf, String>> = OnceLock::new();
     if tiers::skipped("dist") {
         return None;
