@@ -190,7 +190,7 @@ impl Loader<'_> {
                 Ok(document) => {
                     let source = at(document.root.line).at_document(&text, &document, self.dialect);
                     self.warn_of_duplicates(&source, &document.duplicates);
-                    self.add(&decrypted.next_for(document.root), source, None);
+                    self.add(decrypted.next_for(document.root), source, None);
                 }
                 Err(error) => self.refuse(&at(error.line), error.to_string()),
             }
@@ -204,7 +204,7 @@ impl Loader<'_> {
     }
 
     /// Recursion is bounded by the depth limit of the tree.
-    fn add(&mut self, node: &Node, source: Source, item_type: Option<ItemType<'_>>) {
+    fn add(&mut self, node: Node, source: Source, item_type: Option<ItemType<'_>>) {
         let is_scalar = matches!(node.value, Value::Bool(_) | Value::String(_));
         if node.is_blank() && (self.dialect == Dialect::Krane || !is_scalar) {
             return;
@@ -220,18 +220,18 @@ impl Loader<'_> {
                 format!("Template is not a valid Kubernetes manifest: the document is {found}, not a mapping with apiVersion, kind and metadata; {advice}"),
             );
         }
-        if is_list(node) {
+        if is_list(&node) {
             return self.add_list(node, &source);
         }
         let item_type =
             item_type.filter(|_| node.get("kind").is_none() && node.get("apiVersion").is_none());
         let errors_before = self.loaded.errors.len();
         if item_type.is_none() {
-            self.check_type(node, &source);
+            self.check_type(&node, &source);
         }
-        self.check_name(node, &source);
+        self.check_name(&node, &source);
         if self.dialect == Dialect::Krane {
-            self.check_containers(node, &source);
+            self.check_containers(&node, &source);
         }
         if self.loaded.errors.len() > errors_before {
             return;
@@ -256,7 +256,7 @@ impl Loader<'_> {
         self.loaded.documents.push(Document { body, source });
     }
 
-    fn add_list(&mut self, list: &Node, source: &Source) {
+    fn add_list(&mut self, list: Node, source: &Source) {
         if self.dialect == Dialect::Krane {
             return self.refuse(
                 source,
@@ -264,7 +264,7 @@ impl Loader<'_> {
             );
         }
         let items = match list.get("items").map(|items| &items.value) {
-            Some(Value::Sequence(items)) => items,
+            Some(Value::Sequence(items)) => items.to_vec(),
             Some(Value::Null) => return,
             _ => {
                 return self.refuse(
@@ -273,14 +273,17 @@ impl Loader<'_> {
                 );
             }
         };
-        let kind = text_of(list, "kind")
-            .and_then(|kind| kind.strip_suffix("List"))
-            .filter(|kind| !kind.is_empty());
-        let item_type = text_of(list, "apiVersion")
-            .zip(kind)
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|key| text_of(&list, key).map(str::to_owned));
+        // So that each item's memory serves the next one's JSON.
+        drop(list);
+        let kind = kind.as_deref().and_then(|kind| kind.strip_suffix("List"));
+        let item_type = (api_version.as_deref())
+            .zip(kind.filter(|kind| !kind.is_empty()))
             .map(|(api_version, kind)| ItemType { api_version, kind });
-        for (index, item) in items.iter().enumerate() {
-            self.add(item, source.at_item(index, item.line), item_type);
+        for (index, item) in items.into_iter().enumerate() {
+            let source = source.at_item(index, item.line);
+            self.add(item, source, item_type);
         }
     }
 
