@@ -441,6 +441,7 @@ mod tests {
         let mut settings = Request::new(*command, profile, Environment::read()).settings;
         // These have no flag.
         settings.allow_empty = false;
+        settings.allow_old_server = false;
         settings.policy.custom_resources_first = false;
         settings.policy.names_krane_flags = false;
         settings

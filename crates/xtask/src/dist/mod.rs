@@ -133,8 +133,8 @@ fn build(profile: Profile, processor: Option<Processor>) -> Result<PathBuf> {
     build
         .args(["build", "--locked", "--bin", "moorline"])
         .args(match profile {
-            Profile::Release => &["--profile", "dist"][..],
-            Profile::Dev if foreign.is_some() => &[],
+            Profile::Release => &["--package", "moorline", "--profile", "dist"][..],
+            Profile::Dev if foreign.is_some() => &["--package", "moorline"],
             // Any narrower choice would give the libraries other features, and build them again.
             Profile::Dev => &["--workspace", "--test", "install"],
         })
