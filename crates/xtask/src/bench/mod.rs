@@ -4,6 +4,7 @@ mod app;
 mod cases;
 mod contender;
 pub(crate) mod floor;
+mod input;
 #[cfg(target_os = "linux")]
 mod kubeadm;
 pub(crate) mod measure;
@@ -61,6 +62,8 @@ enum Part {
     LargeProject,
     /// Choosing the nodes of 5,000 host units among 1,000
     Placement,
+    /// The memory for reading 100,000 objects
+    Input,
     /// 10,000 objects
     Huge,
     /// Three control planes and a worker, beside kubeadm alone; needs root, and runs only if named
@@ -161,6 +164,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             Part::Crowded => cases::crowded(&bench, rounds, &mut results)?,
             #[cfg(target_os = "linux")]
             Part::Units => println!("{}", units::run(&cluster, &moorline, rounds)?),
+            Part::Input => println!("{}", input::run(&bench)?),
             Part::Huge => cases::compare(
                 &bench,
                 &[Tool::Moorline],
