@@ -129,12 +129,23 @@ impl Manifest {
 fn parts(document: &Value) -> BTreeMap<Part, Value> {
     let (pod, mut parts) = (&document["spec"], BTreeMap::new());
     let container = &pod["containers"][0];
-    let fields = [&document["metadata"], pod, container].map(Value::as_object);
-    for (field, value) in fields.into_iter().flatten().flatten() {
+    let fields = [&document["metadata"], pod, container]
+        .into_iter()
+        .zip(["", "spec.", ""]);
+    let fields = fields.flat_map(|(holder, level)| {
+        (holder.as_object().into_iter().flatten()).map(move |(field, value)| (level, field, value))
+    });
+    for (level, field, value) in fields {
         let named = |item: &Value| (field.to_string(), Some(item["name"].text().to_owned()));
         let items = value.items().iter();
         match field.as_str() {
-            "command" | "args" | "volumeMounts" | "creationTimestamp" => {}
+            "volumeMounts" | "creationTimestamp" => {}
+            "command" | "args" => {
+                let others = Vec::from_iter(items.filter(|word| !word.text().starts_with("--")));
+                parts.extend(
+                    (!others.is_empty()).then(|| ((field.to_string(), None), json!(others))),
+                );
+            }
             "containers" => parts.extend(items.skip(1).map(|item| (named(item), item.clone()))),
             "env" => parts.extend(items.map(|item| (named(item), item.clone()))),
             "volumes" => parts.extend(items.map(|volume| {
@@ -142,7 +153,7 @@ fn parts(document: &Value) -> BTreeMap<Part, Value> {
                 let mounts = Vec::from_iter(mounts.filter(|it| it["name"] == volume["name"]));
                 (named(volume), json!({"volume": volume, "mounts": mounts}))
             })),
-            _ => drop(parts.insert((field.to_string(), None), value.clone())),
+            _ => drop(parts.insert((format!("{level}{field}"), None), value.clone())),
         }
     }
     parts
@@ -150,8 +161,18 @@ fn parts(document: &Value) -> BTreeMap<Part, Value> {
 
 /// Whether kubeadm gives a pod this part without being asked to, as far as its versions agree.
 pub(crate) fn is_kubeadms_part(pod: &str, (field, name): &Part, value: &Value) -> bool {
-    let is_probe = value["httpGet"].is_object() && value["timeoutSeconds"] == 15;
+    let is_probe = |delay: i64, failures: i64, period: i64| {
+        let numbers = [
+            "initialDelaySeconds",
+            "failureThreshold",
+            "periodSeconds",
+            "timeoutSeconds",
+        ];
+        value["httpGet"].is_object()
+            && numbers.map(|it| value[it].count()) == [delay, failures, period, 15]
+    };
     match field.as_str() {
+        "command" => *value == json!([pod]),
         "volumes" => (KUBEADMS_VOLUMES.split_whitespace()).any(|own| Some(own) == name.as_deref()),
         "resources" => {
             let requests = match pod {
@@ -162,16 +183,17 @@ pub(crate) fn is_kubeadms_part(pod: &str, (field, name): &Part, value: &Value) -
             };
             *value == json!({"requests": requests})
         }
-        "livenessProbe" => {
-            is_probe && value["failureThreshold"] == 8 && value["initialDelaySeconds"] == 10
-        }
-        "readinessProbe" | "startupProbe" => is_probe,
-        "securityContext" => *value == json!({"seccompProfile": {"type": "RuntimeDefault"}}),
+        "livenessProbe" => is_probe(10, 8, 10),
+        "readinessProbe" => is_probe(0, 3, 1),
+        "startupProbe" => is_probe(10, 24, 10),
+        "imagePullPolicy" => value == "IfNotPresent",
+        "spec.hostNetwork" => *value == true,
+        "spec.priorityClassName" => value == "system-node-critical",
+        "spec.securityContext" => *value == json!({"seccompProfile": {"type": "RuntimeDefault"}}),
         "labels" => value.as_object().is_some_and(|labels| labels.len() == 2),
         "annotations" => (value.as_object().into_iter().flatten())
             .all(|(key, _)| key.starts_with("kubeadm.kubernetes.io/")),
-        "name" | "namespace" | "image" | "imagePullPolicy" | "ports" | "hostNetwork"
-        | "priority" | "priorityClassName" => true,
+        "name" | "namespace" | "image" | "ports" | "spec.priority" => true,
         _ => false,
     }
 }

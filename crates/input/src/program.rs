@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 const OUTPUT_BYTES: usize = 2 * INPUT_BYTES;
 
 /// Is in the failure of a tool that was ended for its silence.
-pub(crate) const SILENT: &str = "had no answer from the cluster";
+pub(crate) const SILENT: &str = "was silent, as when the cluster does not answer,";
 
 /// How many tools are running. A project would otherwise start one for each release at once.
 static RUNNING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -70,10 +70,11 @@ pub(crate) fn run_unless_silent(
     let mut child = piped.stderr(Stdio::piped()).spawn().map_err(broken)?;
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (sign_of_life, signs) = mpsc::channel();
-    let (stdout, stderr, was_ended) = std::thread::scope(|scope| {
+    // Apart, since a credential plugin can keep the pipe open after its tool was ended.
+    let stderr = std::thread::spawn(|| read(stderr.map(|pipe| Announced(pipe, sign_of_life))));
+    let (stdout, was_ended) = std::thread::scope(|scope| {
         // A tool that fails early does not read it, and its own words say more than a broken pipe.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
-        let stderr = scope.spawn(|| read(stderr.map(|pipe| Announced(pipe, sign_of_life))));
         let child = &mut child;
         let guard = silence.map(|silence| {
             scope.spawn(move || {
@@ -88,7 +89,6 @@ pub(crate) fn run_unless_silent(
         });
         (
             read(stdout),
-            stderr.join(),
             guard.is_some_and(|it| it.join().unwrap_or(false)),
         )
     });
@@ -97,7 +97,7 @@ pub(crate) fn run_unless_silent(
         return Err(Failure::Failed(format!("{name} {SILENT} for {silence:?}")));
     }
     let stdout = stdout.map_err(broken)?;
-    let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
+    let stderr = stderr.join().ok().and_then(Result::ok).unwrap_or_default();
     let stderr = String::from_utf8_lossy(&stderr).trim().to_owned();
     if stdout.len() > OUTPUT_BYTES {
         let limit = OUTPUT_BYTES / MIB;

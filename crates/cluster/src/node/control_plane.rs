@@ -35,14 +35,18 @@ impl Node<'_> {
         keep_files()?;
         let _hastening = static_pods::hasten_api_server()?;
         let Err(cause) = self.change(change, kubeadm, limit).await else {
+            let mut rewritten = static_pods::ALL.to_vec();
+            rewritten.retain(|pod| {
+                if *pod == "etcd" {
+                    change.etcd
+                } else {
+                    change.components
+                }
+            });
             // In this order, so that no note outlasts the files of which it tells.
+            written::forget(&rewritten)?;
             retire_files()?;
-            if change.etcd {
-                written::keep(&["etcd"])?;
-            }
-            if change.components {
-                written::keep(&COMPONENTS)?;
-            }
+            written::keep(&rewritten)?;
             return note(&change.applied);
         };
         self.progress("it gets its old settings again");
@@ -158,8 +162,7 @@ impl Node<'_> {
                 .flat_map(|folder| ["--patches", folder]),
         );
         let _hastening = static_pods::hasten_api_server()?;
-        // After a power cut, kubeadm's own changes would look like edits by hand.
-        written::forget()?;
+        written::forget(&static_pods::ALL)?;
         let outcome = self.kubeadm("upgrade", &arguments, &[]);
         outcome.and(written::keep(&static_pods::ALL))?;
         dns::await_rollout(limit).await?;

@@ -132,7 +132,7 @@ impl Node<'_> {
             }
         }
         leftovers::remove()?;
-        written::forget()?;
+        written::forget(&static_pods::ALL)?;
         delete(names::APPLIED)?;
         if reset.is_removal {
             services::uninstall(reset.has_mesh, self.daemon).await?;

@@ -9,12 +9,17 @@ pub(super) fn keep(pods: &[&str]) -> Result<(), String> {
         let written = text(&manifest(pod))?;
         // A worker has none.
         if !written.is_empty() {
-            write(&format!("{WRITTEN}/{pod}.yaml"), &written, 0o600)?;
+            write(&copy(pod), &written, 0o600)?;
         }
     }
     Ok(())
 }
 
-pub(super) fn forget() -> Result<(), String> {
-    delete(WRITTEN)
+/// Before a change of the manifests counts, so that a power cut cannot make it look like an edit by hand.
+pub(super) fn forget(pods: &[&str]) -> Result<(), String> {
+    pods.iter().try_for_each(|pod| delete(&copy(pod)))
+}
+
+fn copy(pod: &str) -> String {
+    format!("{WRITTEN}/{pod}.yaml")
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use moorline_json::Value;
+use moorline_json::{Map, Value};
 use moorline_object::Fields;
 
 use super::Situation;
@@ -15,6 +15,7 @@ use crate::kubeadm::ENCRYPTION_FLAG;
 use crate::manifest::{self, Manifest, Part};
 use crate::names::{ENCRYPTION, WRITTEN};
 use crate::settings::{self, CLUSTER, NETWORK_FLAGS};
+use crate::version::{self, Version};
 use crate::world::Cluster;
 
 /// Each pod, with its place in the ClusterConfiguration.
@@ -43,13 +44,21 @@ impl Situation<'_> {
         let domain = live["networking"]["dnsDomain"].as_str();
         let file = settings::document(&self.spec.settings.kubeadm, CLUSTER);
         let (facts, note) = (member.facts, &member.applied);
-        let has_new_patches = note.patches != note.wanted(self.spec, &facts.patches).patches;
+        let (old, new) = (
+            &note.patches,
+            note.wanted(self.spec, &facts.patches).patches,
+        );
+        let copies = Some(&facts.written_manifests).filter(|_| !self.was_upgraded_by_hand(facts));
         let mut problems = Vec::new();
         for (name, place) in PODS {
             let Some(manifest) = facts.manifests.get(name) else {
                 continue;
             };
-            let written = facts.written_manifests.get(name);
+            let written = copies.and_then(|copies| copies.get(name));
+            let has_new_patches = match name {
+                "etcd" => old.etcd != new.etcd,
+                _ => old.components != new.components,
+            };
             let pod = StaticPod {
                 name,
                 manifest,
@@ -77,7 +86,7 @@ impl Situation<'_> {
             let others = pod.other_losses();
             if !others.is_empty() {
                 problems.push(format!(
-                    "its {name} would lose what was edited by hand in {}; put it in the settings or patches in kubeadm, or give it up by copying the manifest into {WRITTEN}/",
+                    "its {name} would lose what was edited by hand in {}; put it in the settings or patches in kubeadm, or give it up with `install -D -m 600 /etc/kubernetes/manifests/{name}.yaml {WRITTEN}/{name}.yaml`",
                     listed(&others)
                 ));
             }
@@ -86,6 +95,14 @@ impl Situation<'_> {
         (problems.into_iter().chain(moved))
             .map(|problem| Failure::on(&member.host.name, problem))
             .collect()
+    }
+
+    /// Then kubeadm has written its manifests since the copies were made.
+    fn was_upgraded_by_hand(&self, facts: &Facts) -> bool {
+        let copy = facts.written_manifests.get("kube-apiserver");
+        let copied = copy.and_then(|it| Version::parse(version::tag(it.image()?)?));
+        let running = facts.version_of("kube-apiserver");
+        copied.is_some() && copied != running && running == self.cluster.version()
     }
 }
 
@@ -113,13 +130,18 @@ impl StaticPod<'_> {
                 Some(written) => written.parts.get(part) == Some(value),
                 None => manifest::is_kubeadms_part(self.name, part, value),
             };
-            !is_written && !self.is_in_settings(part, value)
+            !is_written && !self.settings.iter().any(|it| is_in(it, part, value))
         });
         let written = self.written.into_iter();
-        let gone = (written.clone().flat_map(|written| written.parts.keys()))
-            .filter(|part| !parts.contains_key(part));
-        let lost = (changed.map(|(part, _)| part).chain(gone))
-            .filter(|(field, name)| !self.is_patched(name.as_ref().unwrap_or(field)))
+        let [live, wanted] = self.settings;
+        let gone = (written.clone().flat_map(|written| &written.parts)).filter(|(part, value)| {
+            let is_to_go = is_in(live, part, value) && !is_in(wanted, part, value);
+            !parts.contains_key(part) && !is_to_go
+        });
+        let lost = (changed.chain(gone).map(|(part, _)| part))
+            .filter(|(field, name)| {
+                !self.is_patched(name.as_deref().unwrap_or(field.trim_start_matches("spec.")))
+            })
             .map(|(field, name)| match name {
                 Some(name) => format!("{field}[{name}]"),
                 None => field.clone(),
@@ -139,18 +161,25 @@ impl StaticPod<'_> {
     fn is_patched(&self, word: &str) -> bool {
         self.patched.is_some_and(|words| words.contains(word))
     }
+}
 
-    fn is_in_settings(&self, (field, _): &Part, value: &Value) -> bool {
-        let listed = |list| self.settings.iter().flat_map(move |it| it[list].items());
-        match field.as_str() {
-            "env" => listed("extraEnvs").any(|variable| variable == value),
-            "volumes" => listed("extraVolumes").any(|volume| {
-                volume["hostPath"] == value["volume"]["hostPath"]["path"]
-                    && (value["mounts"].items().iter())
-                        .all(|it| it["mountPath"] == volume["mountPath"])
-            }),
-            _ => false,
-        }
+/// Whether kubeadm makes just this part from a pod's settings.
+fn is_in(settings: &Value, (field, _): &Part, value: &Value) -> bool {
+    let gives = |volume: &Value| {
+        let (path, [mount]) = (&value["volume"]["hostPath"], value["mounts"].items()) else {
+            return false;
+        };
+        let mut keys = mount.as_object().into_iter().flat_map(Map::keys);
+        keys.all(|key| ["name", "mountPath", "readOnly"].contains(&key.as_str()))
+            && mount["mountPath"] == volume["mountPath"]
+            && (mount["readOnly"] == true) == (volume["readOnly"] == true)
+            && path["path"] == volume["hostPath"]
+            && path["type"].text() == volume["pathType"].text()
+    };
+    match field.as_str() {
+        "env" => settings["extraEnvs"].items().contains(value),
+        "volumes" => settings["extraVolumes"].items().iter().any(gives),
+        _ => false,
     }
 }
 

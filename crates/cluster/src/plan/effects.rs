@@ -108,6 +108,11 @@ impl World {
                 change, documents, ..
             } => {
                 facts.applied = Some(change.applied.clone());
+                // What kubeadm has just written has no edits.
+                facts.manifests.retain(|pod, _| match pod.as_str() {
+                    "etcd" => !change.etcd,
+                    _ => !change.components,
+                });
                 if let Some(configuration) = documents.first().filter(|_| change.etcd) {
                     let tag = configuration["etcd"]["local"]["imageTag"].text();
                     facts
@@ -117,6 +122,7 @@ impl World {
             }
             Step::Upgrade { upgrade, .. } => {
                 facts.applied = Some(upgrade.applied.clone());
+                facts.manifests.clear();
                 facts.suppose_version(upgrade.version);
             }
             Step::Roll {

@@ -7,6 +7,7 @@ use super::assert_refused;
 use super::site::Site;
 use super::upkeep::{NEW, old_site, set};
 use crate::manifest::Manifest;
+use crate::patches::Patches;
 
 const POD: &str = "kube-apiserver";
 
@@ -40,6 +41,24 @@ fn any_edit_is_kept_until_the_settings_or_the_copy_have_it() {
     let (none, variable) = (Value::Null, json!([{"name": "GOGC", "value": "50"}]));
     let edits = [
         (
+            json!({"command": [POD, "--allow-privileged=true", "-v=4"]}),
+            none.clone(),
+            "command",
+            none.clone(),
+        ),
+        (
+            none.clone(),
+            json!({"resources": {}}),
+            "spec.resources",
+            none.clone(),
+        ),
+        (
+            json!({"startupProbe": {"httpGet": {}, "initialDelaySeconds": 10, "failureThreshold": 90, "periodSeconds": 10, "timeoutSeconds": 15}}),
+            none.clone(),
+            "startupProbe",
+            none.clone(),
+        ),
+        (
             json!({"resources": {"limits": {"memory": "4Gi"}}}),
             none.clone(),
             "resources",
@@ -48,7 +67,7 @@ fn any_edit_is_kept_until_the_settings_or_the_copy_have_it() {
         (
             none.clone(),
             json!({"dnsPolicy": "Default"}),
-            "dnsPolicy",
+            "spec.dnsPolicy",
             none.clone(),
         ),
         (
@@ -116,6 +135,55 @@ fn a_patch_explains_only_its_own_pod_and_only_until_it_is_applied() {
             .insert(pod.to_owned(), words);
         assert_eq!(site.finish().is_ok(), passes, "{pod}");
     }
+}
+
+#[test]
+fn an_edit_can_move_into_a_patch_of_its_pod() {
+    let edited = manifest(&json!({"resources": {}}), &Value::Null);
+    for (file, passes) in [("kube-apiserver", true), ("kubeletconfiguration", false)] {
+        let mut site = about_to_upgrade(edited.clone(), Some(manifest(&Value::Null, &Value::Null)));
+        set(
+            &mut site,
+            "JoinConfiguration",
+            json!({"patches": {"directory": "/patches"}}),
+        );
+        let facts = site.facts("cp2");
+        (facts.patches).insert(
+            "/patches".to_owned(),
+            Patches::of(&[&format!("1  {file}.yaml")]),
+        );
+        (facts.patched_words).insert(POD.to_owned(), ["resources".to_owned()].into());
+        assert_eq!(site.finish().is_ok(), passes, "{file}");
+    }
+}
+
+#[test]
+fn a_mount_must_be_as_the_settings_have_it() {
+    let volumes = json!({"volumes": [{"name": "audit", "hostPath": {"path": "/srv/audit"}}]});
+    let volume = json!({"hostPath": "/srv/audit", "mountPath": "/audit", "readOnly": true});
+    for mounts in [
+        json!([]),
+        json!([{"name": "audit", "mountPath": "/audit"}]),
+        json!([{"name": "audit", "mountPath": "/audit", "readOnly": true, "subPath": "a"}]),
+    ] {
+        let mut site = about_to_upgrade(manifest(&json!({"volumeMounts": mounts}), &volumes), None);
+        set(
+            &mut site,
+            "ClusterConfiguration",
+            json!({"apiServer": {"extraVolumes": [volume]}}),
+        );
+        assert_refused(&site, Some("cp2"), "in volumes[audit];");
+    }
+}
+
+#[test]
+fn copies_from_before_an_upgrade_by_hand_do_not_count() {
+    let of = |tag: &str| manifest(&json!({"image": format!("k/{POD}:{tag}")}), &Value::Null);
+    about_to_upgrade(of("v1.33.4"), Some(of("v1.32.9")))
+        .finish()
+        .unwrap();
+    let site = about_to_upgrade(of("v1.33.4-fix"), Some(of("v1.33.4")));
+    assert_refused(&site, Some("cp2"), "in image;");
 }
 
 #[test]
