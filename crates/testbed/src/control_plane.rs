@@ -117,7 +117,7 @@ impl ControlPlane {
         write_files(&cluster)?;
         let mut plane = Self {
             cluster,
-            api_server_arguments: api_server_arguments(options, api_port, etcd_port),
+            api_server_arguments: api_server_arguments(options, api_port, etcd_port)?,
             keeper,
         };
         plane.spawn("etcd", &etcd_arguments(&data, etcd_port, peer_port))?;
@@ -257,7 +257,7 @@ fn etcd_arguments(data: &Path, port: u16, peer_port: u16) -> Vec<String> {
     ]
 }
 
-fn api_server_arguments(options: &Options, port: u16, etcd_port: u16) -> Vec<String> {
+fn api_server_arguments(options: &Options, port: u16, etcd_port: u16) -> Result<Vec<String>> {
     let mut arguments = [
         &format!("--secure-port={port}"),
         &format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
@@ -279,18 +279,25 @@ fn api_server_arguments(options: &Options, port: u16, etcd_port: u16) -> Vec<Str
         "--service-account-signing-key-file=accounts.key",
         "--allow-privileged",
         "--profiling=false",
-        // Both need progress reports that etcd 3.4.16 cannot give. With the first on, a watch
-        // that names no version fails.
-        "--feature-gates=WatchList=false,SizeBasedListCostEstimate=false",
     ]
     .map(str::to_owned)
     .to_vec();
+    // Both need progress reports that etcd 3.4.16 cannot give. With the first on, a watch
+    // that names no version fails. A server refuses a gate that it does not know.
+    for (gate, since) in [
+        ("WatchList", (1, 27)),
+        ("SizeBasedListCostEstimate", (1, 34)),
+    ] {
+        if programs::server_version()? >= since {
+            arguments.push(format!("--feature-gates={gate}=false"));
+        }
+    }
     if options.audit_log {
         arguments.push("--audit-policy-file=audit-policy.json".to_owned());
         arguments.push("--audit-log-path=audit.log".to_owned());
     }
     arguments.extend_from_slice(&options.api_server_arguments);
-    arguments
+    Ok(arguments)
 }
 
 /// A tmpfs with room for etcd. A container's is often only 64 MiB.

@@ -5,14 +5,14 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
-const KUBERNETES_PACKAGES: [&str; 3] = [
-    "kubernetes-server=1.34.3",
-    "kubernetes-client=1.34.3",
-    "etcd=3.4.16",
-];
+/// The newest on conda-forge, which tests use unless they are told otherwise.
+pub const NEWEST_KUBERNETES: &str = "1.34.3";
+/// The oldest there that Moorline supports.
+pub const OLDEST_KUBERNETES: &str = "1.25.3";
 const KUBERNETES_PROGRAMS: [&str; 5] = [
     "etcd",
     "kube-apiserver",
@@ -25,7 +25,7 @@ const KUBERNETES_PROGRAMS: [&str; 5] = [
 pub fn kubernetes() -> Result<PathBuf> {
     let folder = match setting("MOORLINE_KUBE_BIN") {
         Some(folder) => std::path::absolute(folder)?,
-        None => conda(&KUBERNETES_PACKAGES).map_err(|error| {
+        None => kubernetes_of(NEWEST_KUBERNETES).map_err(|error| {
             anyhow::anyhow!(
                 "{error:#} (or set MOORLINE_KUBE_BIN to a folder with {})",
                 KUBERNETES_PROGRAMS.join(", ")
@@ -40,6 +40,26 @@ pub fn kubernetes() -> Result<PathBuf> {
         );
     }
     Ok(folder)
+}
+
+/// Such a folder in the cache, with this version from conda-forge.
+pub fn kubernetes_of(version: &str) -> Result<PathBuf> {
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+    conda(&[&server, &client, "etcd=3.4.16"])
+}
+
+/// The major and minor version of the API server in [`kubernetes`].
+pub(crate) fn server_version() -> Result<(u32, u32)> {
+    static KNOWN: OnceLock<(u32, u32)> = OnceLock::new();
+    if let Some(version) = KNOWN.get() {
+        return Ok(*version);
+    }
+    let said = run(Command::new(kubernetes()?.join("kube-apiserver")).arg("--version"))?;
+    let mut numbers = said.trim_start_matches("Kubernetes v").split('.');
+    let mut number = || numbers.next()?.parse().ok();
+    let version = number().zip(number());
+    let version = version.with_context(|| format!("kube-apiserver names no version: {said}"))?;
+    Ok(*KNOWN.get_or_init(|| version))
 }
 
 /// The folder that holds `coredns`.

@@ -41,15 +41,37 @@ pub fn skipped(need: &str) -> bool {
             !is_ci(),
             "the {need} tier cannot run here, and CI may not skip it"
         );
-        let thread = std::thread::current();
-        // Written directly, because the harness hides what a passing test prints.
-        let _ = writeln!(
-            std::io::stderr(),
-            "skipped, for lack of the {need} tier: {}",
-            thread.name().unwrap_or("a test")
-        );
+        announce(&format!("the {need} tier"));
     }
     skipped
+}
+
+/// Something of Kubernetes that the oldest supported server lacks, and the first version to have it on by default.
+#[derive(Clone, Copy)]
+pub struct Feature(pub &'static str, pub (u32, u32));
+
+pub const CLAIM_RETENTION: Feature = Feature("a StatefulSet's claim retention", (1, 27));
+pub const SIDECARS: Feature = Feature("sidecar containers", (1, 29));
+pub const ADMISSION_POLICIES: Feature = Feature("admission policies", (1, 30));
+pub const NULLS_LEFT_OUT: Feature = Feature("a kubectl that leaves nulls out", (1, 31));
+pub const RESIZE_STATUS: Feature = Feature("a claim's allocatedResourceStatuses", (1, 32));
+
+/// Whether the control plane is too old for the calling test, or a part of it. If so this names the test on
+/// standard error.
+#[track_caller]
+pub fn server_lacks(Feature(name, since): Feature) -> bool {
+    let lacks = must(crate::programs::server_version()) < since;
+    if lacks {
+        announce(&format!("{name} before Kubernetes {}.{}", since.0, since.1));
+    }
+    lacks
+}
+
+fn announce(lack: &str) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    // Written directly, because the harness hides what a passing test prints.
+    let _ = writeln!(std::io::stderr(), "skipped, for lack of {lack}: {test}");
 }
 
 pub fn is_ci() -> bool {

@@ -15,6 +15,7 @@ mod score;
 mod soak;
 mod stories;
 mod test;
+mod versions;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -40,6 +41,8 @@ enum Task {
     },
     /// Run the seeded fault test with many seeds
     Soak(soak::Arguments),
+    /// Run the deploy tests against the oldest and the newest Kubernetes
+    Versions(versions::Arguments),
     /// Upgrade, change, rescue and restore clusters of real kubeadm hosts
     Stories {
         /// The start of one story's name
@@ -88,6 +91,7 @@ fn main() -> Result<()> {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(&filter),
         Task::Soak(arguments) => soak::run(&arguments),
+        Task::Versions(arguments) => versions::run(&arguments),
         Task::Stories { name } => stories::run(&name),
         Task::Lint => lint::run(),
         Task::Macos => macos::run(),

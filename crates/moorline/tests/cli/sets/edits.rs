@@ -1,5 +1,6 @@
 //! Fields that people and other tools have written, and that the manifest drops or clashes with.
 
+use moorline_testbed::tiers::{NULLS_LEFT_OUT, server_lacks};
 use serde_json::{Value, json};
 
 use super::fixtures::{secret, with_container, with_pod_spec};
@@ -119,11 +120,16 @@ fn edits_that_clash_with_the_manifest_and_an_undone_rollout_are_put_right() {
 #[test]
 fn what_only_kubectl_apply_accepts_is_handed_over_without_a_change() {
     let project = Project::new("repeats");
+    let pool = if server_lacks(NULLS_LEFT_OUT) {
+        "a"
+    } else {
+        ""
+    };
     let repeated = |last: &str| {
         let manifest = web(&format!(
             "{{name: OPTS, value: a}}, {{name: OPTS, value: '$(OPTS) {last}'}}"
         ));
-        with_pod_spec(&manifest, "nodeSelector: {pool: }")
+        with_pod_spec(&manifest, &format!("nodeSelector: {{pool: {pool}}}"))
     };
     project.kubectl("apply -f -", &repeated("b"));
     let spec = || project.live("apps/v1", "deployments/web")["spec"].clone();

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use moorline_testbed::proxy::{Action, Proxy};
+use moorline_testbed::tiers::{ADMISSION_POLICIES, server_lacks};
 use moorline_testbed::{shared, wait_for};
 use serde_json::{Value, json};
 
@@ -112,6 +113,9 @@ fn wait_until_refused(project: &Project, manifest: &str) {
 
 #[test]
 fn a_policy_is_asked_again_once_its_parameter_is_written_and_only_then() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("parameter");
     let (policy, _removal) = policy(
         &project,
@@ -140,6 +144,9 @@ fn a_policy_is_asked_again_once_its_parameter_is_written_and_only_then() {
 
 #[test]
 fn configuration_goes_through_a_policy_that_the_set_relaxes_or_drops() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("relaxed");
     let [(strict, _first), (relaxed, _second)] = ["one", "two"].map(|value| {
         policy(
@@ -264,6 +271,9 @@ fn the_backend_is_found_through_its_service_and_no_other_workload_counts() {
 
 #[test]
 fn thirty_objects_with_one_cause_give_one_message() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("thirty");
     let (policy, _removal) = policy(&project, rules("", "configmaps"), "object.data.key == ''");
     project.kubectl("create -f -", &(config_map("allowed", "") + &policy));

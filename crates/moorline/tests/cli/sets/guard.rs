@@ -1,5 +1,6 @@
 //! The guard on deletions: what goes with an object, what needs it, who holds it, and how it is marked.
 
+use moorline_testbed::tiers::{CLAIM_RETENTION, server_lacks};
 use serde_json::json;
 
 use super::fixtures::{Widgets, claim, cron_job, object, secret, stateful_set, with_spec};
@@ -225,6 +226,9 @@ fn a_forced_replace_passes_the_same_guard() {
             ["PersistentVolumeClaim/files", "Pod/reader still uses"],
         ),
     ] {
+        if refusal[0] == "StatefulSet/db" && server_lacks(CLAIM_RETENTION) {
+            continue;
+        }
         let run = project.deploy(flags, &set.replace(before, after));
         run.exits(1).says(&refusal).says(&["Nothing was written"]);
     }

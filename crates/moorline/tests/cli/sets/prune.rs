@@ -1,6 +1,7 @@
 //! What is pruned, and each safeguard that says no.
 
 use moorline_testbed::proxy::{Action, Proxy};
+use moorline_testbed::tiers::{CLAIM_RETENTION, server_lacks};
 use serde_json::json;
 
 use super::fixtures::{Widgets, claim, cron_job, secret, stateful_set, with_container, with_spec};
@@ -88,6 +89,9 @@ fn a_failed_deploy_prunes_nothing_and_the_next_good_one_catches_up() {
 
 #[test]
 fn data_needs_an_opt_in_and_some_objects_are_never_pruned() {
+    if server_lacks(CLAIM_RETENTION) {
+        return;
+    }
     let project = Project::new("safeguards");
     let widgets = Widgets::new(&project);
     let crd = format!("CustomResourceDefinition/widgets.{}", widgets.group);

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use moorline_testbed::tiers::{ADMISSION_POLICIES, server_lacks};
 use moorline_testbed::wait_for;
 use serde_json::json;
 
@@ -81,6 +82,9 @@ fn an_invalid_secret_is_explained_without_its_values() {
 
 #[test]
 fn a_policy_that_quotes_old_and_new_values_still_gives_its_reason() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("policy");
     let name = project.namespace().name();
     let group = "/apis/admissionregistration.k8s.io/v1";

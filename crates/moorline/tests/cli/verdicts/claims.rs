@@ -1,5 +1,6 @@
 //! PersistentVolumeClaims, with the test as the provisioner.
 
+use moorline_testbed::tiers::{RESIZE_STATUS, server_lacks};
 use moorline_testbed::unique_name;
 use serde_json::{Value, json};
 
@@ -149,6 +150,9 @@ fn a_claim_that_grows_passes_only_at_its_new_size() {
         .exits(1)
         .judges(id, "failed")
         .because("VolumeNotChanged", "the pool is full");
+    if server_lacks(RESIZE_STATUS) {
+        return;
+    }
     grow("4Gi", json!({"conditions": null, "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}}))
         .exits(1)
         .judges(id, "failed");

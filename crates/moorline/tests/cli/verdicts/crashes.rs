@@ -1,6 +1,7 @@
 //! Containers that crash or cannot start.
 
 use moorline_testbed::MISSING_IMAGE;
+use moorline_testbed::tiers::{SIDECARS, server_lacks};
 use serde_json::{Value, json};
 
 use super::objects::*;
@@ -61,6 +62,9 @@ fn crash_loops_fail_every_kind_of_workload_under_both_profiles() {
 
 #[test]
 fn init_containers_sidecars_and_liveness_kills_count_as_crashes() {
+    if server_lacks(SIDECARS) {
+        return;
+    }
     let project = Project::new("helpers").with_default_window();
     let helper = container("helper", &["log=no socket", "sleep=1s", "exit=4"]);
     let sidecar = helper.clone().with("restartPolicy", "Always");

@@ -1,6 +1,7 @@
 //! Jobs and bare pods.
 
 use moorline_testbed::MISSING_IMAGE;
+use moorline_testbed::tiers::{SIDECARS, server_lacks};
 use serde_json::{Value, json};
 
 use super::objects::*;
@@ -85,6 +86,9 @@ fn a_job_that_cleans_itself_up_at_once_keeps_its_result() {
 
 #[test]
 fn a_job_that_succeeds_on_a_later_attempt_or_beside_a_sidecar_passes() {
+    if server_lacks(SIDECARS) {
+        return;
+    }
     let project = Project::new("retry");
     let sidecar = container("proxy", &[]).with("restartPolicy", "Always");
     let set = [

@@ -1,5 +1,6 @@
 //! The workload is accepted, but its pods are refused.
 
+use moorline_testbed::tiers::{ADMISSION_POLICIES, server_lacks};
 use serde_json::{Value, json};
 
 use super::objects::*;
@@ -76,6 +77,9 @@ fn pod_security_fails_early() {
 
 #[test]
 fn an_admission_policy_fails_early() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("policy");
     let (group, name) = (
         "admissionregistration.k8s.io/v1",

@@ -1,5 +1,6 @@
 //! An object that was accepted, while something else in the cluster says that it does not work.
 
+use moorline_testbed::tiers::{ADMISSION_POLICIES, server_lacks};
 use serde_json::{Value, json};
 
 use super::objects::*;
@@ -97,6 +98,9 @@ fn a_replica_set_does_not_pass_on_the_pods_of_its_old_template() {
 
 #[test]
 fn an_admission_policy_that_does_not_fit_what_it_checks_is_unverified() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("policy");
     let name = project.namespace().name();
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});

@@ -1,5 +1,6 @@
 //! Workloads are judged by what their controllers will really do.
 
+use moorline_testbed::tiers::{ADMISSION_POLICIES, server_lacks};
 use serde_json::{Value, json};
 
 use super::objects::*;
@@ -227,6 +228,9 @@ fn kinds_without_health_pass_by_existing_under_both_profiles() {
 /// An admission policy plays the controller of those versions that wait for such a pod.
 #[test]
 fn a_broken_old_pod_that_a_parallel_set_does_not_replace_is_named() {
+    if server_lacks(ADMISSION_POLICIES) {
+        return;
+    }
     let project = Project::new("parallel");
     let set = |args| [stateful_set("db", 1, args).with("spec/podManagementPolicy", "Parallel")];
     project

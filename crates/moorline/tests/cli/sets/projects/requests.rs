@@ -12,7 +12,7 @@ fn releases_search_for_leftovers_together_and_each_is_told_only_of_its_own() {
     let (project, other) = (Project::new("census"), Project::new("beside"));
     project.kubectl(
         "apply -f -",
-        "{apiVersion: v1, kind: LimitRange, metadata: {name: stray}}",
+        "apiVersion: v1\nkind: LimitRange\nmetadata: {name: stray}",
     );
     let mut file = "releases:\n".to_owned();
     for (number, home) in [&project, &other].repeat(3).into_iter().enumerate() {
