@@ -46,7 +46,7 @@ pub fn skipped(need: &str) -> bool {
     skipped
 }
 
-/// Something of Kubernetes that the oldest supported server lacks, and the first version to have it on by default.
+/// Something of Kubernetes that the oldest supported server lacks, and a version from which it is on by default.
 #[derive(Clone, Copy)]
 pub struct Feature(pub &'static str, pub (u32, u32));
 
@@ -55,6 +55,8 @@ pub const SIDECARS: Feature = Feature("sidecar containers", (1, 29));
 pub const ADMISSION_POLICIES: Feature = Feature("admission policies", (1, 30));
 pub const NULLS_LEFT_OUT: Feature = Feature("a kubectl that leaves nulls out", (1, 31));
 pub const RESIZE_STATUS: Feature = Feature("a claim's allocatedResourceStatuses", (1, 32));
+/// 1.25 goes past such a node. The versions between have not been tried.
+pub const DEAD_NODES_COUNT: Feature = Feature("a DaemonSet that waits for a dead node", (1, 34));
 
 /// Whether the control plane is too old for the calling test, or a part of it. If so this names the test on
 /// standard error.

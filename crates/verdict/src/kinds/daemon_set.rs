@@ -37,6 +37,9 @@ fn assess(cx: &mut RuleContext) -> Assessment {
         Err(unknown) => return assessment.blocked_by("its pods", &unknown),
     };
     if !set.is_current() {
+        // The controller of Kubernetes 1.25 writes no status while its pods are refused.
+        let refusal = events::failed_create(cx, set, &pods);
+        assessment.symptoms.extend(refusal);
         return assessment;
     }
     let old = (scheduled - updated).max(0);

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use moorline_testbed::tiers::{DEAD_NODES_COUNT, server_lacks};
 use moorline_testbed::{ControlPlane, Node, Options};
 use serde_json::{Value, json};
 
@@ -120,6 +121,9 @@ fn a_daemon_set_skips_and_lists_nodes_that_go_away_mid_rollout() {
 
 #[test]
 fn a_daemon_set_names_the_dead_node_that_holds_it_up_and_passes_when_it_may_go_past() {
+    if server_lacks(DEAD_NODES_COUNT) {
+        return;
+    }
     let project = Project::on(&PLANE, "down");
     ["past-1", "past-2"].into_iter().for_each(add_node);
     let agent = |version: &str| in_pool(workload("DaemonSet", "agent", &[version]), "past");
