@@ -1,6 +1,6 @@
 //! Fields that people and other tools have written, and that the manifest drops or clashes with.
 
-use moorline_testbed::tiers::{NULLS_LEFT_OUT, server_lacks};
+use moorline_testbed::tiers::{Feature, NULLS_LEFT_OUT, server_lacks};
 use serde_json::{Value, json};
 
 use super::fixtures::{secret, with_container, with_pod_spec};
@@ -146,13 +146,16 @@ fn what_only_kubectl_apply_accepts_is_handed_over_without_a_change() {
         container(&project)["env"],
         json!([{"name": "OPTS", "value": "a"}, {"name": "OPTS", "value": "$(OPTS) c"}])
     );
-    project
-        .deploy("", &web("{name: OPTS, value: once}"))
-        .exits(0);
-    assert_eq!(
-        container(&project)["env"],
-        json!([{"name": "OPTS", "value": "once"}])
-    );
+    // The versions between this and 1.25 have not been tried.
+    if !server_lacks(Feature("an apply over a stored duplicate", (1, 34))) {
+        project
+            .deploy("", &web("{name: OPTS, value: once}"))
+            .exits(0);
+        assert_eq!(
+            container(&project)["env"],
+            json!([{"name": "OPTS", "value": "once"}])
+        );
+    }
     project.kubectl("delete deployment web", "");
     project.deploy("", &repeated("d")).exits(0);
     assert_eq!(container(&project)["env"][1]["value"], "$(OPTS) d");
