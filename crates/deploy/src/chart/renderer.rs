@@ -3,22 +3,25 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::future::{join, join_all};
 use moorline_input::chart::{Chart, Place, Rendering, Turn};
 use moorline_json::Value;
-use moorline_manifest::{Document, InputError};
+use moorline_manifest::{Document, InputError, Source};
 use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::set::{self, Origin};
 use moorline_plan::{Declared, Fault, FaultClass, Settings, helm, release};
 use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
 
 use crate::declare;
 use crate::site::Site;
 
 /// Nesting in manifests is bounded, but deep.
 const STACK_BYTES: usize = 16 << 20;
+const API_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Renderer<'a> {
     site: &'a Site,
@@ -81,15 +84,37 @@ impl<'a> Renderer<'a> {
         if let Some(Spare(_, rendering)) = self.given_spare.take().filter(|it| it.0 == turn) {
             return Ok(rendering);
         }
-        let rendering = self
-            .call(move |chart, place| chart.render(place, turn))
-            .await?;
+        let rendering = self.render_with_known_apis(turn).await?;
         // Only a project plans twice.
         if self.settings.project.is_some() && self.chart.is_self_contained() {
             self.own_spare
                 .get_or_init(|| Spare(turn, rendering.clone()));
         }
         Ok(rendering)
+    }
+
+    /// Helm takes an API that does not answer for absent, and what the chart has for it would be pruned.
+    async fn render_with_known_apis(&self, turn: Turn) -> Result<Rendering, Vec<InputError>> {
+        let render = || self.call(move |chart, place| chart.render(place, turn));
+        if !self.chart.mentions("APIVersions") {
+            return render().await;
+        }
+        let (site, started) = (self.site, Instant::now());
+        loop {
+            let (rendering, survey) =
+                join(render(), site.census.survey(&site.client, Instant::now())).await;
+            let rendering = rendering?;
+            let mut unread = rendering.unread_apis.iter().chain(&survey.unreadable);
+            let Some(api) = unread.find(|api| self.chart.contains(api)) else {
+                return Ok(rendering);
+            };
+            if started.elapsed() > API_PATIENCE {
+                return Err(vec![Source::named(&self.chart.shown).problem(format!(
+                    "it asks which APIs the cluster serves, and {api} does not answer; mend or delete that APIService, which `kubectl get apiservices` lists"
+                ))]);
+            }
+            sleep(API_PATIENCE / 5).await;
+        }
     }
 
     pub(super) async fn render(&self, turn: Turn) -> Render {
@@ -234,6 +259,7 @@ impl<'a> Renderer<'a> {
                 warnings,
                 details,
                 requests,
+                ..
             },
         ) = (self.site, rendering);
         // A template that prints a CRD decides about it, as it does in Helm.
@@ -353,7 +379,7 @@ impl<'a> Renderer<'a> {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
         // Without a thread the sender is dropped, which is told below.
         let _ = thread.spawn(move || drop(sender.send(work(&chart, &place))));
-        let source = moorline_manifest::Source::named(&self.chart.shown);
+        let source = Source::named(&self.chart.shown);
         result
             .await
             .unwrap_or_else(|_| Err(vec![source.problem("rendering stopped unexpectedly")]))

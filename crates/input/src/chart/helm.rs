@@ -51,6 +51,8 @@ pub(super) struct Release {
     pub(super) said: String,
     #[serde(skip)]
     pub(super) requests: Vec<String>,
+    #[serde(skip)]
+    pub(super) unread_apis: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -166,7 +168,7 @@ pub(super) fn upgrade(
         .args(["--", &place.release])
         .arg(chart);
     let output = run_patiently(&mut helm, values, may_look_up.then_some(LONGEST_SILENCE))?;
-    let Log { said, requests } = Log::read(&output.stderr);
+    let log = Log::read(&output.stderr);
     // Helm 3 announces an install on stdout.
     let start = output
         .stdout
@@ -177,8 +179,9 @@ pub(super) fn upgrade(
         .map_err(|error| format!("helm printed no release (at column {})", error.column()))?;
     match release.version == turn.revision {
         true => Ok(Release {
-            said,
-            requests: requests.into_iter().map(|(path, _)| path).collect(),
+            unread_apis: log.unread_apis(),
+            said: log.said,
+            requests: log.requests.into_iter().map(|(path, _)| path).collect(),
             ..release
         }),
         false => Err(format!(

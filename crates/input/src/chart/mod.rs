@@ -65,6 +65,8 @@ pub struct Rendering {
     pub details: Value,
     /// The paths of the URLs that Helm asked for, among them those of `lookup`. Empty if it does not tell.
     pub requests: Vec<String>,
+    /// The API versions that `.Capabilities` lacked, only because a request failed.
+    pub unread_apis: Vec<String>,
 }
 
 impl Chart {
@@ -191,6 +193,12 @@ impl Chart {
         texts(&self.files, (&self.choices, &self.values)).any(|text| has_in_action(text, word))
     }
 
+    /// Whether a template or a value has this text anywhere.
+    pub fn contains(&self, part: &str) -> bool {
+        texts(&self.files, (&self.choices, &self.values))
+            .any(|text| String::from_utf8_lossy(text).contains(part))
+    }
+
     /// With the cluster's answers to `lookup`, and its capabilities.
     pub fn render(&self, place: &Place, turn: Turn) -> Result<Rendering, Vec<InputError>> {
         let input = (&*self.found.path, &self.choices.flags[..], &*self.values);
@@ -211,6 +219,7 @@ impl Chart {
         Ok(Rendering {
             details,
             requests: release.requests,
+            unread_apis: release.unread_apis,
             ..rendering
         })
     }

@@ -1,5 +1,6 @@
 //! Helm's own requests to the cluster, as its log tells them, and whether a failed one is worth another render.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// As for Moorline's own requests: long enough for an API server to restart.
@@ -33,6 +34,20 @@ impl Log {
             said: said.join("\n"),
             requests: requests.collect(),
         }
+    }
+
+    /// The API versions, such as `apps/v1`, that Helm could not read. It renders as if they were not served.
+    pub(super) fn unread_apis(&self) -> Vec<String> {
+        let last = BTreeMap::from_iter(self.requests.iter().cloned());
+        let failed = last
+            .iter()
+            .filter(|(_, status)| !matches!(status, Some(200 | 404)));
+        let version = |path: &str| match Vec::from_iter(path.split('/'))[..] {
+            [.., "apis", group, version] => Some(format!("{group}/{version}")),
+            [.., "api", version] => Some(version.to_owned()),
+            _ => None,
+        };
+        failed.filter_map(|(path, _)| version(path)).collect()
     }
 
     /// For how long a render that failed so is repeated. Helm itself repeats next to nothing.

@@ -370,3 +370,54 @@ fn a_render_is_repeated_when_one_of_helms_own_requests_meets_a_passing_fault() {
         assert!(faults.lock().unwrap().is_empty());
     });
 }
+
+#[test]
+fn an_api_that_does_not_answer_is_not_taken_for_absent() {
+    with_each_helm("chart-unread-api", |shop| {
+        let only_with_api = format!(
+            "{{{{ if .Capabilities.APIVersions.Has `policy/v1/PodDisruptionBudget` }}}}\n{}{{{{ end }}}}",
+            config_map("optional", "1")
+        );
+        shop.template("a.yaml", config_map("a", "1"))
+            .template("b.yaml", only_with_api);
+        shop.deploy("").exits(0);
+        let answer = |body: &serde_json::Value| Action::Respond {
+            status: 200,
+            headers: vec![("content-type".to_owned(), "application/json".to_owned())],
+            body: body.to_string(),
+        };
+        // With these, Helm asks for each group apart, as it does on a server before 1.27.
+        let [core, groups] = ["/api", "/apis"].map(|it| answer(&shop.cluster().get(it).unwrap()));
+        let by_helm = Proxy::start(shop.cluster(), move |request| match request.path.as_str() {
+            _ if request
+                .header("user-agent")
+                .unwrap()
+                .starts_with("moorline") =>
+            {
+                Action::Pass
+            }
+            "/api" => core.clone(),
+            "/apis" => groups.clone(),
+            "/apis/policy/v1" => Action::status(503),
+            _ => Action::Pass,
+        });
+        let stale = json!({"metadata": {"name": "policy"}, "versions": [{"version": "v1", "freshness": "Stale"}]});
+        let stale = answer(&json!({"kind": "APIGroupDiscoveryList", "items": [stale]}));
+        let by_server = Proxy::start(shop.cluster(), move |request| {
+            let is_ours = request
+                .header("user-agent")
+                .unwrap()
+                .starts_with("moorline");
+            match is_ours && request.path == "/apis" {
+                true => stale.clone(),
+                false => Action::Pass,
+            }
+        });
+        for proxy in [by_helm, by_server] {
+            let mut deploy = shop.command("deploy NS CTX --chart shop");
+            let run = deploy.env("KUBECONFIG", proxy.kubeconfig()).run();
+            run.exits(1).says(&["policy/v1 does not answer"]);
+            assert_eq!(shop.value("optional"), "1");
+        }
+    });
+}
