@@ -168,7 +168,9 @@ fn the_crashing_pod_beneath_a_resource_fails_it_and_shows_its_log() {
         let running = project.begin(name, &[operator.thing(name, 1)], "--failure-grace 2s");
         operator.say(name, 1, status);
         let workload = owned_by(stateful_set(name, 1, &crashing), &operator.live(name));
-        project.kubectl("create -f -", &workload.to_string());
+        // Without kubectl, whose start on a busy machine can outlast the wait for a mute resource.
+        let collection = project.namespace().path("apps/v1", "statefulsets");
+        project.cluster().create(&collection, &workload);
         (name, running)
     };
     for (name, mut running) in [
