@@ -30,18 +30,22 @@ impl Plan {
         digest::of(&Vec::from_iter(contents.chain(inputs.map(|it| ("", it)))))
     }
 
-    /// What tells one run of a chart's hooks from another. A run's own writes can change what the chart
-    /// renders, so its `inputs` stand for that.
-    pub fn content_beside_chart<'a>(
+    /// What tells one run of hooks from another. A name that was generated and never written is made anew
+    /// by the next run, so none counts. A run's own writes can change what a chart renders, so its `inputs`
+    /// stand for that.
+    pub fn content_for_hooks<'a>(
         all: impl Iterator<Item = &'a Declared>,
         release: &Release,
-        inputs: &str,
+        inputs: Option<&str>,
     ) -> String {
-        let is_beside = |it: &&Declared| {
-            it.hook.as_ref().is_none_or(|hook| !hook.is_helms)
-                && !helm::is_marked_for(&it.manifest, release)
+        let is_rendered = |it: &Declared| {
+            it.hook.as_ref().is_some_and(|hook| hook.is_helms)
+                || helm::is_marked_for(&it.manifest, release)
         };
-        Self::content_of(all.filter(is_beside), Some(inputs))
+        let counted = all.filter(|it| inputs.is_none() || !is_rendered(it));
+        let mut contents = Vec::from_iter(counted.map(|it| it.content.as_str()).chain(inputs));
+        contents.sort_unstable();
+        digest::of(&contents)
     }
 
     /// The objects, and then the hooks.

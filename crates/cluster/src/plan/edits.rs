@@ -48,7 +48,7 @@ impl Situation<'_> {
             &note.patches,
             note.wanted(self.spec, &facts.patches).patches,
         );
-        let copies = Some(&facts.written_manifests).filter(|_| !self.was_upgraded_by_hand(facts));
+        let copies = Some(&facts.written_manifests).filter(|_| !was_upgraded_by_hand(facts));
         let mut problems = Vec::new();
         for (name, place) in PODS {
             let Some(manifest) = facts.manifests.get(name) else {
@@ -96,14 +96,13 @@ impl Situation<'_> {
             .map(|problem| Failure::on(&member.host.name, problem))
             .collect()
     }
+}
 
-    /// Then kubeadm has written its manifests since the copies were made.
-    fn was_upgraded_by_hand(&self, facts: &Facts) -> bool {
-        let copy = facts.written_manifests.get("kube-apiserver");
-        let copied = copy.and_then(|it| Version::parse(version::tag(it.image()?)?));
-        let running = facts.version_of("kube-apiserver");
-        copied.is_some() && copied != running && running == self.cluster.version()
-    }
+/// Then kubeadm has written its manifests since the copies were made.
+fn was_upgraded_by_hand(facts: &Facts) -> bool {
+    let copy = facts.written_manifests.get("kube-apiserver");
+    let copied = copy.and_then(|it| Version::parse(version::tag(it.image()?)?));
+    copied.is_some() && copied != facts.version_of("kube-apiserver")
 }
 
 impl StaticPod<'_> {

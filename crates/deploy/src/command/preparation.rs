@@ -160,12 +160,10 @@ pub(super) async fn prepare(
             }
             let inputs = inputs.filter(|_| !replaying);
             let all = draft.iter().map(|it| &it.declared).chain(&hooks.all);
-            let of_chart = inputs.map(|it| Plan::content_beside_chart(all, &site.release, it));
-            hooks.schedule(
-                record,
-                (occasion, of_chart.as_ref().unwrap_or(&content)),
-                has_changes,
-            );
+            if !hooks.all.is_empty() || hooks.instead.is_some() {
+                let identity = Plan::content_for_hooks(all, &site.release, inputs);
+                hooks.schedule(record, (occasion, &identity), has_changes);
+            }
         }
         HookChoice::Remaining(begun) => {
             hooks.run.clone_from(&begun.run);

@@ -97,6 +97,17 @@ fn a_killed_run_is_taken_up_and_no_hook_runs_twice() {
 }
 
 #[test]
+fn a_generated_name_in_the_set_makes_no_passed_hook_run_again() {
+    let project = Project::new("hook-generated");
+    let set = ours(&job("a-done", &["exit=0"]), "pre-install")
+        + &ours(&job("b-fails", &["exit=1"]), "pre-install")
+        + &generated(&job("task-", &["exit=0"]));
+    project.deploy("", &set).exits(1);
+    let again = project.deploy("", &set);
+    assert_eq!(hooks_of(again.exits(1)), ["pre-install Job/b-fails"]);
+}
+
+#[test]
 fn what_a_first_hook_changes_is_planned_for() {
     let project = Project::new("hook-changes");
     let set = |version| {
