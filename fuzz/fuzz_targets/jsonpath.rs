@@ -3,11 +3,10 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use moorline_json::{Value, json};
 use moorline_verdict::{
-    Cluster, Found, GroupKind, Judge, Now, ObjectId, Outcome, Policy, Query, Subject, Write,
-    validate,
+    Cluster, Found, GroupKind, Judge, Now, ObjectId, Outcome, Policy, Query, Subject, validate,
 };
-use serde_json::{Value, json};
 
 static WIDGET: LazyLock<Arc<Value>> = LazyLock::new(|| {
     let list = json!([{"id": "a", "size": "1"}, {"id": "é", "size": 1.5, "on": false}, [[], null]]);
@@ -34,19 +33,15 @@ libfuzzer_sys::fuzz_target!(|path: &str| {
         "moorline.dev/instance-rollout-conditions": conditions.to_string(),
     }}});
     validate(&WIDGET, Some(&crd));
+    let id = ObjectId::new(
+        GroupKind::new("example.com", "Widget"),
+        "w".to_owned(),
+        None,
+    );
     let subject = Subject {
-        id: ObjectId {
-            kind: GroupKind::new("example.com", "Widget"),
-            name: "w".to_owned(),
-            namespace: None,
-        },
-        manifest: WIDGET.clone(),
-        written: WIDGET.clone(),
-        write: Write::Changed,
         crd: Some(Arc::new(crd)),
-        has_status: true,
         custom: true,
-        replaced_pods: Vec::new(),
+        ..Subject::changed(id, WIDGET.clone(), WIDGET.clone())
     };
     let now = Now {
         elapsed: Duration::ZERO,

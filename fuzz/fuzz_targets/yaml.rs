@@ -1,7 +1,7 @@
 #![no_main]
 
+use moorline_json::{Value, json};
 use moorline_manifest::{Dialect, FileKind, InputFile, Loaded, decode, parse, yaml};
-use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = decode(bytes) else { return };
@@ -31,7 +31,7 @@ fn load(text: &str, kind: FileKind, dialect: Dialect) -> Loaded {
 
 /// Whatever was read means the same when it is saved as JSON and read again.
 fn survives_as_json(value: &Value) {
-    let object = serde_json::json!({
+    let object = json!({
         "apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": value,
     });
     let text = object.to_string();
@@ -50,7 +50,8 @@ fn same(left: &Value, right: &Value) -> bool {
             left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same(a, b))
         }
         (Value::Object(left), Value::Object(right)) => {
-            left.keys().eq(right.keys()) && left.iter().all(|(key, a)| same(a, &right[key]))
+            left.keys().eq(right.keys())
+                && left.values().zip(right.values()).all(|(a, b)| same(a, b))
         }
         _ => {
             left == right
