@@ -1,7 +1,7 @@
 //! Finds what was changed in a static pod's manifest by hand. kubeadm writes a manifest from its
 //! settings alone, and without such a change Secrets may be unreadable, or etcd start on old data.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use moorline_json::{Map, Value};
 use moorline_object::Fields;
@@ -13,7 +13,7 @@ use crate::Failure;
 use crate::facts::Facts;
 use crate::kubeadm::ENCRYPTION_FLAG;
 use crate::manifest::{self, Manifest, Part};
-use crate::names::{ENCRYPTION, WRITTEN};
+use crate::names::{COMPONENTS, ENCRYPTION, WRITTEN};
 use crate::settings::{self, CLUSTER, NETWORK_FLAGS};
 use crate::version::{self, Version};
 use crate::world::Cluster;
@@ -48,13 +48,14 @@ impl Situation<'_> {
             &note.patches,
             note.wanted(self.spec, &facts.patches).patches,
         );
-        let copies = Some(&facts.written_manifests).filter(|_| !was_upgraded_by_hand(facts));
+        let is_upgraded = was_upgraded_by_hand(facts);
         let mut problems = Vec::new();
         for (name, place) in PODS {
             let Some(manifest) = facts.manifests.get(name) else {
                 continue;
             };
-            let written = copies.and_then(|copies| copies.get(name));
+            let written = (facts.written_manifests.get(name))
+                .filter(|copy| !is_upgraded || copy.image() == manifest.image());
             let has_new_patches = match name {
                 "etcd" => old.etcd != new.etcd,
                 _ => old.components != new.components,
@@ -98,11 +99,16 @@ impl Situation<'_> {
     }
 }
 
-/// Then kubeadm has written its manifests since the copies were made.
+/// Then kubeadm has written manifests since the copies were made. Another version of only one pod is an edit.
 fn was_upgraded_by_hand(facts: &Facts) -> bool {
-    let copy = facts.written_manifests.get("kube-apiserver");
-    let copied = copy.and_then(|it| Version::parse(version::tag(it.image()?)?));
-    copied.is_some() && copied != facts.version_of("kube-apiserver")
+    let differs = |pod: &&&str| {
+        let version = |all: &BTreeMap<String, Manifest>| {
+            Version::parse(version::tag(all.get(**pod)?.image()?)?)
+        };
+        let both = version(&facts.written_manifests).zip(version(&facts.manifests));
+        both.is_some_and(|(copied, running)| copied != running)
+    };
+    COMPONENTS.iter().filter(differs).count() > 1
 }
 
 impl StaticPod<'_> {

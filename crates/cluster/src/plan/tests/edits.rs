@@ -178,12 +178,19 @@ fn a_mount_must_be_as_the_settings_have_it() {
 
 #[test]
 fn copies_from_before_an_upgrade_by_hand_do_not_count() {
-    let of = |tag: &str| manifest(&json!({"image": format!("k/{POD}:{tag}")}), &Value::Null);
-    about_to_upgrade(of("v1.33.4"), Some(of("v1.32.9")))
-        .finish()
-        .unwrap();
-    let site = about_to_upgrade(of("v1.33.4-fix"), Some(of("v1.33.4")));
+    let of = |pod: &str, tag: &str| {
+        Manifest::parse(
+            &json!({"spec": {"containers": [{"image": format!("k/{pod}:{tag}")}]}}).to_string(),
+        )
+    };
+    let mut site = about_to_upgrade(of(POD, "v1.33.4"), Some(of(POD, "v1.32.9")));
     assert_refused(&site, Some("cp2"), "in image;");
+    let (facts, other) = (site.facts("cp2"), "kube-scheduler");
+    facts
+        .manifests
+        .insert(other.to_owned(), of(other, "v1.33.4"));
+    (facts.written_manifests).insert(other.to_owned(), of(other, "v1.32.9"));
+    site.finish().unwrap();
 }
 
 #[test]
