@@ -101,16 +101,29 @@ impl<'a> Renderer<'a> {
         }
         let (site, started) = (self.site, Instant::now());
         loop {
-            let (rendering, survey) =
-                join(render(), site.census.survey(&site.client, Instant::now())).await;
-            let rendering = rendering?;
-            let mut unread = rendering.unread_apis.iter().chain(&survey.unreadable);
-            let Some(api) = unread.find(|api| self.chart.contains(api)) else {
+            let rendering = render().await?;
+            let survey = site.census.survey(&site.client, Instant::now()).await;
+            // The chart that serves an API must be able to mend it.
+            let is_own = |api: &str| {
+                let mut bodies = rendering.documents.iter().map(|it| &it.body);
+                bodies.any(|it| {
+                    it["kind"] == "APIService"
+                        && format!(
+                            "{}/{}",
+                            it["spec"]["group"].text(),
+                            it["spec"]["version"].text()
+                        ) == api
+                })
+            };
+            let unread = rendering.unread_apis.iter().chain(&survey.unreadable);
+            let unread =
+                (unread.map(String::as_str)).find(|api| self.chart.names_api(api) && !is_own(api));
+            let Some(api) = unread.or(survey.resources.is_empty().then_some("discovery")) else {
                 return Ok(rendering);
             };
             if started.elapsed() > API_PATIENCE {
                 return Err(vec![Source::named(&self.chart.shown).problem(format!(
-                    "it asks which APIs the cluster serves, and {api} does not answer; mend or delete that APIService, which `kubectl get apiservices` lists"
+                    "it asks which APIs the cluster serves, and {api} does not answer; see `kubectl get apiservices`, and mend or delete what is not available"
                 ))]);
             }
             sleep(API_PATIENCE / 5).await;

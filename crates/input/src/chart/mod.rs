@@ -193,10 +193,13 @@ impl Chart {
         texts(&self.files, (&self.choices, &self.values)).any(|text| has_in_action(text, word))
     }
 
-    /// Whether a template or a value has this text anywhere.
-    pub fn contains(&self, part: &str) -> bool {
-        texts(&self.files, (&self.choices, &self.values))
-            .any(|text| String::from_utf8_lossy(text).contains(part))
+    /// Whether a template or a value has this API version, other than in a path or in a longer group.
+    pub fn names_api(&self, api: &str) -> bool {
+        texts(&self.files, (&self.choices, &self.values)).any(|text| {
+            let text = String::from_utf8_lossy(text);
+            let mut before = text.match_indices(api).map(|(at, _)| &text[..at]);
+            before.any(|it| it.ends_with(['"', '`', '\'', ' ']))
+        })
     }
 
     /// With the cluster's answers to `lookup`, and its capabilities.
