@@ -231,11 +231,13 @@ impl Client {
                 continue;
             }
             repeated |= error.code().is_none_or(|code| code >= 500);
+            let is_first_for_a_read = request.method == Method::GET && erring_since.is_none();
             erring_since = (error.code() == Some(500)).then(|| erring_since.unwrap_or(began));
             let situation = Situation {
                 failures: number,
                 elapsed: started.elapsed(),
                 erring_for: erring_since.map_or(Duration::ZERO, |since| since.elapsed()),
+                is_first_for_a_read,
                 retry_after,
                 ..self.note_failure(&error)
             };

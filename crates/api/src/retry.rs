@@ -29,6 +29,8 @@ pub(crate) struct Situation {
     pub(crate) elapsed: Duration,
     /// For how long every answer has been a 500.
     pub(crate) erring_for: Duration,
+    /// Whether this is a read, and its last attempt met no 500.
+    pub(crate) is_first_for_a_read: bool,
     pub(crate) patience: Duration,
     pub(crate) server_has_answered: bool,
     /// Whether connections failed within the last [`SETTLING_TIME`].
@@ -50,6 +52,8 @@ pub(crate) fn delay(error: &Error, situation: &Situation) -> Option<Duration> {
             // How server-side apply reports an object that does not fit the schema.
             500 if status.message.contains("failed to create typed") => return None,
             500 if situation.erring_for < INTERNAL_ERROR_PATIENCE => situation.patience,
+            // However long it took, no webhook was asked.
+            500 if situation.is_first_for_a_read => situation.patience,
             401 | 403 if situation.settling => situation.patience,
             404 if situation.settling && !error.is_absent() => situation.patience,
             _ => return None,
@@ -187,6 +191,17 @@ mod tests {
         };
         assert!(delay(&status(500, ""), &erring_for(1)).is_some());
         assert!(delay(&status(500, ""), &erring_for(10)).is_none());
+    }
+
+    #[test]
+    fn a_read_is_repeated_after_one_slow_internal_error() {
+        let slow = |is_first_for_a_read| Situation {
+            erring_for: Duration::from_secs(30),
+            is_first_for_a_read,
+            ..after(30)
+        };
+        assert!(delay(&status(500, ""), &slow(true)).is_some());
+        assert!(delay(&status(500, ""), &slow(false)).is_none());
     }
 
     #[test]

@@ -56,7 +56,7 @@ impl Merger<'_> {
                 return Err((child.line, message));
             }
             path.push(key);
-            let merged = self.merge(fields.remove(&*key).unwrap_or_default(), child, path)?;
+            let merged = self.merge(fields.remove(key).unwrap_or_default(), child, path)?;
             path.pop();
             fields.extend(merged.map(|value| (key.to_string(), value)));
         }
