@@ -4,6 +4,7 @@ mod lookups;
 mod renderer;
 mod settling;
 mod takeover;
+mod unread_apis;
 
 use std::sync::Arc;
 
@@ -35,6 +36,8 @@ pub(crate) struct Charted {
     pub(crate) random: Vec<RandomField>,
     /// Whether it must be rendered again once its CRDs exist.
     pub(crate) awaits_definitions: bool,
+    /// An API that did not answer, and for which the set may lack objects.
+    pub(crate) unread_api: Option<String>,
     /// For an upgrade whose set is still that of the install, if the templates can tell the two apart.
     pub(crate) upgrade_hooks: Option<Result<Vec<Declared>, Vec<Fault>>>,
 }
@@ -182,6 +185,7 @@ pub(crate) async fn declare(
         helm_record: None,
         details: None,
     };
+    let unread_api = renders.renderer.unread_api();
     *spare = renders.renderer.into_spare();
     let (details, awaits_definitions) = (render.details, render.awaits_definitions);
     let chart = Charted {
@@ -190,6 +194,7 @@ pub(crate) async fn declare(
         helm_records,
         random,
         awaits_definitions,
+        unread_api,
         upgrade_hooks,
     };
     Ok(ChartSet {
@@ -290,6 +295,7 @@ impl Charted {
             helm_records,
             random: Vec::new(),
             awaits_definitions: false,
+            unread_api: None,
             upgrade_hooks: None,
         }
     }

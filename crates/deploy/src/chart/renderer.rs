@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::future::{join, join_all};
@@ -14,14 +13,13 @@ use moorline_object::{Fields, GroupKind, Resource, Shape, kinds};
 use moorline_plan::set::{self, Origin};
 use moorline_plan::{Declared, Fault, FaultClass, Settings, helm, release};
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep};
 
+use super::unread_apis::render_with_known_apis;
 use crate::declare;
 use crate::site::Site;
 
 /// Nesting in manifests is bounded, but deep.
 const STACK_BYTES: usize = 16 << 20;
-const API_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Renderer<'a> {
     site: &'a Site,
@@ -33,6 +31,7 @@ pub(super) struct Renderer<'a> {
     /// Two renders of one renderer are never the same one, since what is random shows in their difference.
     given_spare: RefCell<Option<Spare>>,
     own_spare: std::cell::OnceCell<Spare>,
+    unread_api: std::cell::OnceCell<String>,
 }
 
 /// What Helm printed for the check of a chart that asks nothing of the cluster, and so would print again.
@@ -73,6 +72,7 @@ impl<'a> Renderer<'a> {
             definitions: OnceCell::new(),
             given_spare: RefCell::new(spare),
             own_spare: std::cell::OnceCell::new(),
+            unread_api: std::cell::OnceCell::new(),
         }
     }
 
@@ -84,7 +84,11 @@ impl<'a> Renderer<'a> {
         if let Some(Spare(_, rendering)) = self.given_spare.take().filter(|it| it.0 == turn) {
             return Ok(rendering);
         }
-        let rendering = self.render_with_known_apis(turn).await?;
+        let render = || self.call(move |chart, place| chart.render(place, turn));
+        let (rendering, unread) = render_with_known_apis(self.site, self.chart, render).await?;
+        if let Some(api) = unread {
+            self.unread_api.get_or_init(|| api);
+        }
         // Only a project plans twice.
         if self.settings.project.is_some() && self.chart.is_self_contained() {
             self.own_spare
@@ -93,41 +97,9 @@ impl<'a> Renderer<'a> {
         Ok(rendering)
     }
 
-    /// Helm takes an API that does not answer for absent, and what the chart has for it would be pruned.
-    async fn render_with_known_apis(&self, turn: Turn) -> Result<Rendering, Vec<InputError>> {
-        let render = || self.call(move |chart, place| chart.render(place, turn));
-        if !self.chart.mentions("APIVersions") {
-            return render().await;
-        }
-        let (site, started) = (self.site, Instant::now());
-        loop {
-            let rendering = render().await?;
-            let survey = site.census.survey(&site.client, Instant::now()).await;
-            // The chart that serves an API must be able to mend it.
-            let is_own = |api: &str| {
-                let mut bodies = rendering.documents.iter().map(|it| &it.body);
-                bodies.any(|it| {
-                    it["kind"] == "APIService"
-                        && format!(
-                            "{}/{}",
-                            it["spec"]["group"].text(),
-                            it["spec"]["version"].text()
-                        ) == api
-                })
-            };
-            let unread = rendering.unread_apis.iter().chain(&survey.unreadable);
-            let unread =
-                (unread.map(String::as_str)).find(|api| self.chart.names_api(api) && !is_own(api));
-            let Some(api) = unread.or(survey.resources.is_empty().then_some("discovery")) else {
-                return Ok(rendering);
-            };
-            if started.elapsed() > API_PATIENCE {
-                return Err(vec![Source::named(&self.chart.shown).problem(format!(
-                    "it asks which APIs the cluster serves, and {api} does not answer; see `kubectl get apiservices`, and mend or delete what is not available"
-                ))]);
-            }
-            sleep(API_PATIENCE / 5).await;
-        }
+    /// One for which a render may have left objects out.
+    pub(super) fn unread_api(&self) -> Option<String> {
+        self.unread_api.get().cloned()
     }
 
     pub(super) async fn render(&self, turn: Turn) -> Render {

@@ -15,7 +15,7 @@ pub(super) async fn find_departures(
     settings: &Settings,
     (objects, hooks): (&[ObjectPlan], &Hooks),
     record: &Record,
-    gaps: Option<&Gaps>,
+    (gaps, unread_api): (Option<&Gaps>, Option<&str>),
 ) -> (Vec<Candidate>, Decision, Vec<Fault>) {
     let (mut annotated, mut faults) = (Vec::new(), Vec::new());
     if settings.prune_scope == PruneScope::Namespace {
@@ -33,6 +33,7 @@ pub(super) async fn find_departures(
     candidates.retain(|candidate| !hooks.has(&candidate.id));
     for candidate in candidates.iter_mut().filter(|_| gaps.is_some()) {
         candidate.spare_if_out_of_scope(&site.release, settings);
+        candidate.spare_while_unread(unread_api);
     }
     let decision = prune::decide(site, settings, &candidates, objects, Moment::Sizing).await;
     if let Some(gaps) = gaps.filter(|_| !settings.allow_mass_prune) {

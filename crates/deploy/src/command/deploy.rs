@@ -292,6 +292,7 @@ fn options<'a>(
         departures: !chart.is_some_and(|it| it.awaits_definitions),
         gaps: Some(&entry.gaps),
         chart: chart.map(|it| &it.rendered),
+        unread_api: chart.and_then(|it| it.unread_api.as_deref()),
         hooks: HookChoice::of(chart),
     }
 }

@@ -43,6 +43,8 @@ pub(super) struct PrepareOptions<'a> {
     /// `None` for a stored revision.
     pub(super) gaps: Option<&'a Gaps>,
     pub(super) chart: Option<&'a Rendered>,
+    /// See [`Charted::unread_api`].
+    pub(super) unread_api: Option<&'a str>,
     pub(super) hooks: HookChoice<'a>,
 }
 
@@ -78,6 +80,7 @@ pub(super) async fn prepare(
         departures,
         gaps,
         chart,
+        unread_api,
         hooks: choice,
     } = options;
     let mut hooks = Hooks::split_off(&mut set);
@@ -210,7 +213,16 @@ pub(super) async fn prepare(
     };
     let departures = async {
         match departures && settings.prune {
-            true => find_departures(site, settings, (&draft, &hooks), store.record(), gaps).await,
+            true => {
+                find_departures(
+                    site,
+                    settings,
+                    (&draft, &hooks),
+                    store.record(),
+                    (gaps, unread_api),
+                )
+                .await
+            }
             false => Default::default(),
         }
     };

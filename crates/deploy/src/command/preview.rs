@@ -60,6 +60,7 @@ pub async fn plan(
             departures: faults.is_empty() && !is_provisional,
             gaps: Some(&entry.gaps),
             chart: chart.as_ref().map(|it| &it.rendered),
+            unread_api: chart.as_ref().and_then(|it| it.unread_api.as_deref()),
             hooks: HookChoice::of(chart.as_ref()),
         };
         match supervisor
@@ -260,6 +261,7 @@ async fn look(
         departures: false,
         gaps: None,
         chart: revision.chart.as_ref(),
+        unread_api: None,
         hooks: HookChoice::None,
     };
     let Prepared {

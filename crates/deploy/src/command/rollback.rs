@@ -132,6 +132,7 @@ async fn replay(
             departures: true,
             gaps: None,
             chart: revision.chart.as_ref(),
+            unread_api: None,
             hooks,
         };
         let mut prepared = prepare(site, options, set, Some(store)).await?;

@@ -5,6 +5,16 @@ pub(super) fn has_word(text: &[u8], word: &str) -> bool {
     words.any(|it| it == word.as_bytes())
 }
 
+/// Whether it has this API group or version, other than in a path or as a part of a longer name.
+pub(super) fn has_api(text: &[u8], api: &str) -> bool {
+    let text = String::from_utf8_lossy(text);
+    let is_of_name = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
+    text.match_indices(api).any(|(at, _)| {
+        !text[..at].ends_with(|it| is_of_name(it) || it == '/')
+            && !text[at + api.len()..].starts_with(is_of_name)
+    })
+}
+
 /// Whether it stands between `{{` and `}}`, and in no comment.
 pub(super) fn has_in_action(text: &[u8], word: &str) -> bool {
     let text = String::from_utf8_lossy(text);
@@ -43,6 +53,21 @@ fn end_of(action: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_api_is_found_wherever_it_stands_whole() {
+        for (text, expected) in [
+            (r#"Has "metrics.k8s.io/v1/PodMetrics""#, true),
+            ("--set=api=metrics.k8s.io/v1", true),
+            ("apis: [metrics.k8s.io/v1]", true),
+            ("custom.metrics.k8s.io/v1", false),
+            ("metrics.k8s.io/v1beta1", false),
+            ("/apis/metrics.k8s.io/v1", false),
+        ] {
+            let found = has_api(text.as_bytes(), "metrics.k8s.io/v1");
+            assert_eq!(found, expected, "{text}");
+        }
+    }
 
     #[test]
     fn prose_and_comments_call_no_function() {

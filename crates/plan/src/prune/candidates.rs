@@ -68,6 +68,16 @@ impl Candidate {
         }
     }
 
+    /// A chart leaves out what it has for an API that does not answer.
+    pub fn spare_while_unread(&mut self, api: Option<&str>) {
+        if let Some(api) = api {
+            let why = format!(
+                "{api} does not answer, and the chart may have left it out for that; see `kubectl get apiservices`"
+            );
+            self.reprieve.get_or_insert(KeepReason::Deferred(why));
+        }
+    }
+
     /// Without verification, only what left the set earlier may go, and only from a healthy release.
     pub fn spare_if_unverified(&mut self, settings: &Settings, is_healthy: bool) {
         if settings.defers_pruning() && !(is_healthy && self.left_earlier()) {

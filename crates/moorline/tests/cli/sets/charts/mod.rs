@@ -6,6 +6,7 @@ mod hooks;
 mod rendering;
 mod sources;
 mod takeover;
+mod unread_apis;
 
 use std::path::PathBuf;
 use std::process::Command;
