@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::limits::{INPUT_BYTES, MIB};
-use crate::listing::{Listing, shown, url_of};
+use crate::listing::Listing;
+use crate::url::{shown, url_of};
 use crate::{Dialect, FileKind, InputError, LoadOptions, Source, decode};
 
 /// A decoded file. `Debug` hides the text.

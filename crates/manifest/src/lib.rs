@@ -6,6 +6,7 @@
 pub mod ejson;
 pub mod fields;
 pub mod limits;
+pub mod url;
 pub mod yaml;
 
 mod document;

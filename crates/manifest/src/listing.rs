@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use moorline_hostunit::Kind as UnitKind;
 
+use crate::url::{shown, url_of};
 use crate::{Dialect, FileKind, InputError, LoadOptions, Source};
 
 const SECRETS_FILE: &str = "secrets.ejson";
@@ -343,31 +344,6 @@ fn is_partial(path: &Path, root: &Path) -> bool {
         .is_ok_and(|below| below.iter().any(|part| part == PARTIALS_DIRECTORY))
 }
 
-pub(crate) fn url_of(path: &Path) -> Option<&str> {
-    path.to_str().filter(|text| text.starts_with("https://"))
-}
-
-/// A URL is shown without its login and its query, which can hold a token.
-pub(crate) fn shown(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let Some((scheme, rest)) = text.split_once("://") else {
-        return text.into_owned();
-    };
-    let (authority, _) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    // What follows a colon and is no port starts a password that has one of those characters.
-    let is_cut_short = authority
-        .rsplit_once(':')
-        .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !port.ends_with(']'));
-    let login = authority
-        .rfind('@')
-        .or(rest.find('@').filter(|_| is_cut_short));
-    let rest = login.map_or(rest, |at| rest.split_at(at + 1).1);
-    format!(
-        "{scheme}://{}",
-        rest.split(['?', '#']).next().unwrap_or_default()
-    )
-}
-
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -405,24 +381,4 @@ fn unreachable_path(path: &Path, error: &io::Error) -> InputError {
 
 fn problem(path: &Path, message: impl Into<String>) -> InputError {
     Source::named(&shown(path)).problem(message)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_is_shown_without_its_login_and_query() {
-        for (url, expected) in [
-            (
-                "https://u:secret@host:1/a@v1/b?t=secret",
-                "https://host:1/a@v1/b",
-            ),
-            ("https://host:1?e=a@b&t=secret", "https://host:1"),
-            ("https://u:sec/ret@host/a", "https://host/a"),
-            ("https://[::1]/a@v1", "https://[::1]/a@v1"),
-        ] {
-            assert_eq!(shown(Path::new(url)), expected);
-        }
-    }
 }

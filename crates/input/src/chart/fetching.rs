@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use moorline_manifest::url;
 use ring::digest::{SHA256, digest};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -41,6 +42,13 @@ pub(super) fn find(origin: &Origin) -> Result<Found, String> {
     if origin.reference.starts_with(['.', '/']) {
         return Err("there is no such folder or archive".to_owned());
     }
+    // Helm would quote the password's start as a bad port.
+    let mut urls = origin.repository.iter().chain([&origin.reference]);
+    if urls.any(|it| url::has_unescaped_password(it)) {
+        return Err(
+            "the password in its URL has a /, ? or #; write those as %2F, %3F and %23".to_owned(),
+        );
+    }
     let cached = origin.digest.as_deref().and_then(place_in_cache);
     if let Some(path) = cached.filter(|it| digest_of(it).ok() == origin.digest) {
         return Ok(Found {
@@ -56,7 +64,8 @@ pub(super) fn find(origin: &Origin) -> Result<Found, String> {
     let plain_http = origin.plain_http.then(|| "--plain-http".to_owned());
     let flags = Vec::from_iter(repository.chain(version).chain(plain_http));
     let pulled = helm::pull(&origin.reference, &flags, folder.path());
-    let path = pulled.map_err(|said| without_credentials(&complaint::read(&said).message))?;
+    let path =
+        pulled.map_err(|said| url::without_credentials_in(&complaint::read(&said).message))?;
     if let Some(locked) = &origin.digest {
         let found = keep(&path)?;
         if found != *locked {
@@ -103,29 +112,4 @@ fn place_in_cache(digest: &str) -> Option<PathBuf> {
         .map(PathBuf::from);
     let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?;
     Some(cache.join(format!("moorline/charts/{name}.tgz")))
-}
-
-pub fn without_credentials(text: &str) -> String {
-    let pattern = regex::Regex::new(r"://[^/\s@]*@|(://[^\s?]*)\?[^\s\x22]*");
-    let hide = |it: &regex::Captures| it.get(1).map_or("://", |url| url.as_str()).to_owned();
-    let once = |text: &str| {
-        pattern.as_ref().map_or_else(
-            |_| String::new(),
-            |it| it.replace_all(text, hide).into_owned(),
-        )
-    };
-    once(&once(text))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_is_shown_without_its_password_and_its_token() {
-        let shown = without_credentials("get \"https://me:pw@charts.example/a.tgz?token=t\": 404");
-        assert_eq!(shown, "get \"https://charts.example/a.tgz\": 404");
-        let digest = "oci://registry.example/a@sha256:0f";
-        assert_eq!(without_credentials(digest), digest);
-    }
 }

@@ -21,11 +21,11 @@ use tempfile::TempDir;
 
 use self::fetching::Found;
 use self::files::Files;
-use self::words::{has_in_action, has_word};
+use self::words::{has_api, has_in_action, has_word};
 use crate::patch::Patches;
 use crate::values;
 
-pub use self::fetching::{Origin, without_credentials};
+pub use self::fetching::Origin;
 pub use self::helm::{Place, Turn};
 
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl Chart {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let shown = without_credentials(&origin.reference);
+        let shown = moorline_manifest::url::without_credentials(&origin.reference);
         let refusal = |message: String| vec![Source::named(&shown).problem(message)];
         let found = fetching::find(origin).map_err(refusal)?;
         let read = |takes_others| {
@@ -193,13 +193,9 @@ impl Chart {
         texts(&self.files, (&self.choices, &self.values)).any(|text| has_in_action(text, word))
     }
 
-    /// Whether a template or a value has this API version, other than in a path or in a longer group.
+    /// Whether a template or a value has this API group or version.
     pub fn names_api(&self, api: &str) -> bool {
-        texts(&self.files, (&self.choices, &self.values)).any(|text| {
-            let text = String::from_utf8_lossy(text);
-            let mut before = text.match_indices(api).map(|(at, _)| &text[..at]);
-            before.any(|it| it.ends_with(['"', '`', '\'', ' ']))
-        })
+        texts(&self.files, (&self.choices, &self.values)).any(|text| has_api(text, api))
     }
 
     /// With the cluster's answers to `lookup`, and its capabilities.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use moorline_deploy::{Fault, FaultClass};
-use moorline_input::chart::{Chart, Choices, Origin, without_credentials};
+use moorline_input::chart::{Chart, Choices, Origin};
 use moorline_manifest::fields;
+use moorline_manifest::url::without_credentials;
 use moorline_manifest::{InputError, Source};
 use moorline_project::{ChartSource, Lock, Pin, Remote};
 
