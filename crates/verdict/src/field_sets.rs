@@ -42,6 +42,11 @@ pub fn unfolded(entry: &Value) -> Value {
     unfolded
 }
 
+/// The server and [`fold`] spell one set differently.
+pub(crate) fn are_same(entry: &Value, other: &Value) -> bool {
+    unfolded(entry) == unfolded(other)
+}
+
 /// When a manager of this top-level field last wrote to the object.
 pub(crate) fn last_write(object: &Value, field: &str) -> Option<Timestamp> {
     let entries = object["metadata"]["managedFields"].items().iter();
@@ -89,5 +94,13 @@ mod tests {
         assert!(folded[KEY].is_string());
         assert_eq!(*of(folded), entry[KEY]);
         assert_eq!(unfolded(folded), entry);
+    }
+
+    #[test]
+    fn the_spelling_of_a_set_does_not_count() {
+        let entry = |set: &str| json!({"manager": "a", KEY: set});
+        let ours = entry(r#"{"f:443":{},"f:a&b":{}}"#);
+        assert!(are_same(&ours, &entry(r#"{"f:a\u0026b":{},"f:443":{}}"#)));
+        assert!(!are_same(&ours, &entry(r#"{"f:443":{}}"#)));
     }
 }

@@ -136,8 +136,9 @@ fn template_rival(subject: &Subject, live: &Value) -> Option<String> {
     let templates = Versions::of(subject, live).map(template);
     let is_back = templates.live == templates.before && templates.live != templates.written;
     let is_operators = |entry: &Value| {
+        let mut known = entries(&subject.written).iter();
         writes_status(live, &entry["manager"])
-            && !entries(&subject.written).contains(entry)
+            && !known.any(|old| field_sets::are_same(old, entry))
             && is_main(entry)
     };
     (is_back
