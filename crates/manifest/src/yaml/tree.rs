@@ -1,12 +1,15 @@
 //! Builds a tree from parser events without recursion: aliases, merges, duplicates and limits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::{Cause, DuplicateKey, Error, Node, Value, scalar};
 use crate::{Dialect, limits};
+
+/// How many different texts of a List are remembered, for its later items to share.
+const SHARED_TEXTS: usize = 4096;
 
 /// What all the documents of a run have used of the limits that they share.
 #[derive(Clone, Default)]
@@ -42,6 +45,7 @@ pub(crate) struct TreeBuilder<'a> {
     dialect: Dialect,
     open: Vec<Collection>,
     anchors: HashMap<usize, (Value, Size)>,
+    texts: HashSet<Arc<str>, foldhash::fast::RandomState>,
     aliased: Size,
     aliased_in_run: &'a mut Size,
     nodes_in_run: &'a mut usize,
@@ -55,6 +59,7 @@ impl<'a> TreeBuilder<'a> {
             dialect,
             open: Vec::new(),
             anchors: HashMap::new(),
+            texts: HashSet::default(),
             aliased: Size::default(),
             aliased_in_run: &mut budget.aliased,
             nodes_in_run: &mut budget.nodes,
@@ -97,10 +102,9 @@ impl<'a> TreeBuilder<'a> {
     }
 
     pub(crate) fn scalar(&mut self, value: Value, line: usize, anchor: usize) -> Result<(), Error> {
-        let bytes = if let Value::String(text) = &value {
-            text.len()
-        } else {
-            0
+        let (bytes, value) = match value {
+            Value::String(text) => (text.len(), Value::String(self.shared(text))),
+            other => (0, other),
         };
         self.place(
             Node { line, value },
@@ -171,16 +175,31 @@ impl<'a> TreeBuilder<'a> {
         Some((self.root.take()?, std::mem::take(&mut self.duplicates)))
     }
 
+    /// A List is held whole, and its items repeat most of their keys and values.
+    fn shared(&mut self, text: Arc<str>) -> Arc<str> {
+        if !self.is_in_items() {
+            return text;
+        }
+        if let Some(known) = self.texts.get(&text) {
+            return Arc::clone(known);
+        }
+        if self.texts.len() == SHARED_TEXTS {
+            self.texts.clear();
+        }
+        self.texts.insert(Arc::clone(&text));
+        text
+    }
+
     /// Whether the open mapping is the document itself, or an item of a List.
     fn is_at_an_object(&self) -> bool {
-        match self.open.as_slice() {
-            [_] => true,
-            [root, _, _] => matches!(
-                &root.content,
-                Content::Mapping(Mapping { key: Some(key), .. }) if &*key.name == "items"
-            ),
-            _ => false,
-        }
+        self.open.len() == 1 || (self.open.len() == 3 && self.is_in_items())
+    }
+
+    fn is_in_items(&self) -> bool {
+        matches!(
+            self.open.first().map(|root| &root.content),
+            Some(Content::Mapping(Mapping { key: Some(key), .. })) if &*key.name == "items"
+        )
     }
 
     fn current_mapping(&mut self) -> Option<&mut Mapping> {
