@@ -11,8 +11,12 @@ use crate::support::manifests::{config_map, deployment, with_metadata};
 use crate::support::{Launch, Project};
 
 #[test]
-fn every_command_and_flag_of_the_first_release_is_still_there() {
-    for line in include_str!("commands-0.1.txt").lines() {
+fn every_command_and_flag_of_a_release_is_still_there() {
+    let releases = [
+        include_str!("commands-0.1.txt"),
+        include_str!("commands-0.2.txt"),
+    ];
+    for line in releases.into_iter().flat_map(str::lines) {
         let (command, flags) = line.split_once(':').unwrap();
         let help = EVERY_HELP.iter().find(|help| help.command == command);
         let present = help.expect(command).flags();
