@@ -206,6 +206,13 @@ pub(crate) fn one_per_family<T: Ord + fmt::Display>(
     Ok(items)
 }
 
+pub(crate) fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
 pub(crate) fn same_family(first: IpAddr, second: IpAddr) -> bool {
     first.is_ipv4() == second.is_ipv4()
 }

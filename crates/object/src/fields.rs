@@ -34,6 +34,10 @@ pub trait Fields {
     fn is_terminating(&self) -> bool;
     fn is_owned_by(&self, owner: &Value) -> bool;
     fn desired_replicas(&self) -> i64;
+    /// Of a Job.
+    fn has_ended(&self) -> bool;
+    /// Of an event.
+    fn last_seen(&self) -> Option<Timestamp>;
     /// Of a condition.
     fn is_true(&self) -> bool;
     fn is_false(&self) -> bool;
@@ -140,6 +144,19 @@ impl Fields for Value {
         } else {
             1
         }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.condition("Complete").is_true() || self.condition("Failed").is_true()
+    }
+
+    fn last_seen(&self) -> Option<Timestamp> {
+        let times = [
+            &self["lastTimestamp"],
+            &self["series"]["lastObservedTime"],
+            &self["eventTime"],
+        ];
+        times.into_iter().filter_map(Value::time).max()
     }
 
     fn is_true(&self) -> bool {

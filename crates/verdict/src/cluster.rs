@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use moorline_json::Value;
 
-use crate::{GroupKind, Selector};
+use crate::{GroupKind, ObjectId, Selector};
 
 /// The observed state. A query for something not yet observed answers [`Unknown::Loading`] and
 /// starts a watch, so a rule asks for everything it is sure to need before it returns on an unknown.
@@ -21,6 +21,16 @@ pub struct Query {
     /// `None` for a cluster-scoped kind.
     pub namespace: Option<String>,
     pub filter: Filter,
+}
+
+impl Query {
+    pub fn named(id: &ObjectId) -> Self {
+        Self {
+            kind: id.kind.clone(),
+            namespace: id.namespace.clone(),
+            filter: Filter::Name(id.name.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

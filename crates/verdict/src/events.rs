@@ -30,7 +30,7 @@ pub(crate) fn failed_create(
         return None;
     }
     let event = latest(cx, workload, &["FailedCreate"])?;
-    let seen = last_seen(&event)?;
+    let seen = event.last_seen()?;
     if pods
         .iter()
         .any(|pod| pod.created().is_some_and(|created| created > seen))
@@ -59,7 +59,7 @@ pub(crate) fn complaint(cx: &mut RuleContext, reasons: &[&str]) -> Option<String
 /// The same, if it was made since the write.
 pub(crate) fn fresh_complaint(cx: &mut RuleContext, reasons: &[&str]) -> Option<String> {
     let message = complaint(cx, reasons)?;
-    let seen = last_seen(&*latest(cx, cx.live, reasons)?)?;
+    let seen = latest(cx, cx.live, reasons)?.last_seen()?;
     is_since_write(cx, seen).then_some(message)
 }
 
@@ -159,7 +159,7 @@ fn latest(cx: &RuleContext, object: &Value, reasons: &[&str]) -> Option<Arc<Valu
             !event["message"]
                 .text()
                 .starts_with("Unable to attach or mount"),
-            last_seen(event),
+            event.last_seen(),
         )
     };
     cx.all_in_namespace("", "Event")
@@ -169,20 +169,9 @@ fn latest(cx: &RuleContext, object: &Value, reasons: &[&str]) -> Option<Arc<Valu
         .max_by_key(rank)
 }
 
-fn last_seen(event: &Value) -> Option<Timestamp> {
-    [
-        &event["lastTimestamp"],
-        &event["series"]["lastObservedTime"],
-        &event["eventTime"],
-    ]
-    .into_iter()
-    .filter_map(Value::time)
-    .max()
-}
-
 /// Retries back off by doubling, so the next is due within about the time that the series has lasted.
 fn is_recurring(cx: &mut RuleContext, event: &Value) -> bool {
-    let Some(last) = last_seen(event) else {
+    let Some(last) = event.last_seen() else {
         return false;
     };
     let lasted = event["firstTimestamp"]

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use moorline_testbed::{Cluster, ControlPlane, Options};
+use serde_json::json;
 
 const ANNOUNCEMENT: &str = "export MOORLINE_TESTBED=";
 
@@ -57,4 +58,13 @@ impl Detached {
             String::from_utf8_lossy(&keeper.wait_with_output()?.stderr)
         )
     }
+}
+
+/// One that stays, and in which pods can be created at once.
+pub(crate) fn create_namespace(cluster: &Cluster, name: &str) {
+    cluster.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+    cluster.wait_until(
+        &format!("/api/v1/namespaces/{name}/serviceaccounts/default"),
+        |_| true,
+    );
 }

@@ -7,12 +7,11 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use moorline_testbed::{Cluster, ControlPlane, Options, programs};
-use serde_json::json;
 
 use crate::cargo;
 use crate::cluster::Detached;
 
-const NAMESPACE: &str = "shop";
+pub(crate) const NAMESPACE: &str = "shop";
 /// What moorline needs of our environment to draw on the terminal.
 const DISPLAY_SETTINGS: [&str; 4] = ["TERM", "COLORTERM", "NO_COLOR", "CI"];
 
@@ -41,19 +40,8 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     outcome
 }
 
-pub(crate) fn create_namespace(cluster: &Cluster) {
-    cluster.create(
-        "/api/v1/namespaces",
-        &json!({"metadata": {"name": NAMESPACE}}),
-    );
-    cluster.wait_until(
-        &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default"),
-        |_| true,
-    );
-}
-
 fn show(cluster: &Cluster, moorline: &Path) -> Result<()> {
-    create_namespace(cluster);
+    crate::cluster::create_namespace(cluster, NAMESPACE);
     let deploy = |flags: &str| {
         shown(
             cluster,

@@ -35,7 +35,7 @@ pub(crate) fn run(given: Option<PathBuf>) -> Result<()> {
         None => cargo::build(["moorline"], "dev")?,
     };
     let cluster = ControlPlane::start(Options::default())?;
-    demo::create_namespace(&cluster);
+    crate::cluster::create_namespace(&cluster, demo::NAMESPACE);
     let good = cluster
         .command(&moorline)
         .args(["deploy", "shop", "-f", "examples/shop"])

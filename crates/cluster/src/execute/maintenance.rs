@@ -69,7 +69,8 @@ impl Executor<'_> {
             {
                 return Ok(());
             }
-            last_word = Some(readiness(&self.node(host).await?)["lastHeartbeatTime"].clone());
+            last_word =
+                Some(self.node(host).await?.condition("Ready")["lastHeartbeatTime"].clone());
             self.confirm_lock().await?;
             self.request(
                 host,
@@ -124,7 +125,7 @@ impl Executor<'_> {
     ) -> Result<Option<String>, String> {
         let node = self.node(host).await?;
         let (ready, version) = (
-            readiness(&node),
+            node.condition("Ready"),
             node["status"]["nodeInfo"]["kubeletVersion"].text(),
         );
         Ok(match change.and_then(|change| change.version) {
@@ -155,11 +156,4 @@ impl Executor<'_> {
         node.map_err(words)?
             .ok_or_else(|| "its Node is gone".to_owned())
     }
-}
-
-fn readiness(node: &Value) -> &Value {
-    let mut conditions = node["status"]["conditions"].items().iter();
-    conditions
-        .find(|condition| condition["type"] == "Ready")
-        .unwrap_or(&Value::Null)
 }

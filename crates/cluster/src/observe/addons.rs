@@ -23,10 +23,7 @@ pub(crate) async fn pods(client: &Client) -> Result<Vec<Addon>, Error> {
         app: pod.label("k8s-app").to_owned(),
         node: pod["spec"]["nodeName"].text().to_owned(),
         address: pod["status"]["podIP"].text().parse().ok(),
-        is_ready: pod["status"]["conditions"]
-            .items()
-            .iter()
-            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+        is_ready: pod.condition("Ready").is_true(),
         spread_for: pod["metadata"]["annotations"][DNS_SPREAD].text().to_owned(),
     };
     let pods = client.list(&scope, Freshness::Current).await?.items;

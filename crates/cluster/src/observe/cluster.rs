@@ -224,10 +224,7 @@ async fn read_nodes(
 }
 
 fn node(object: &Value) -> Node {
-    let ready = object["status"]["conditions"]
-        .items()
-        .iter()
-        .find(|condition| condition["type"] == "Ready");
+    let ready = object.condition("Ready");
     let labels = object.labels().texts();
     let annotation = |key: &str| object["metadata"]["annotations"][key].as_str();
     let own_labels = annotation(names::OWN_LABELS)
@@ -249,10 +246,8 @@ fn node(object: &Value) -> Node {
         is_cordoned: object["spec"]["unschedulable"] == true,
         is_in_maintenance: annotation(names::MAINTENANCE).is_some(),
         is_control_plane: labels.contains_key(names::CONTROL_PLANE_LABEL),
-        is_ready: ready.is_some_and(|condition| condition["status"] == "True"),
-        unreadiness: ready
-            .map_or("", |condition| condition["message"].text())
-            .to_owned(),
+        is_ready: ready.is_true(),
+        unreadiness: ready["message"].text().to_owned(),
         labels,
         own_labels: own_labels.map(str::to_owned).collect(),
         mesh_key: annotation("moorline.dev/mesh-public-key")

@@ -95,10 +95,7 @@ fn is_stuck(set: &Value, pod: &Value) -> bool {
         .rsplit('-')
         .next()
         .and_then(|ordinal| ordinal.parse::<u64>().ok());
-    let is_ready = pod["status"]["conditions"]
-        .items()
-        .iter()
-        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
+    let is_ready = pod.condition("Ready").is_true();
     strategy["type"] == "RollingUpdate"
         && pod
             .controller()

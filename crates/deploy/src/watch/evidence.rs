@@ -197,9 +197,9 @@ async fn events(
     };
     events.retain(|event| {
         !ROUTINE_EVENTS.contains(&event["reason"].text())
-            && last_seen(event).is_none_or(|seen| seen >= since)
+            && event.last_seen().is_none_or(|seen| seen >= since)
     });
-    events.sort_by_key(last_seen);
+    events.sort_by_key(Fields::last_seen);
     let withheld = match kinds::is_pod(&source.id.kind) && !events.is_empty() {
         true => secrets::of_pod(site, namespace, &source.id.name)
             .await
@@ -214,28 +214,12 @@ async fn events(
             .clone()
             .filter(|_| QUOTING_EVENTS.contains(&event["reason"].text()))
             .unwrap_or_else(|| event["message"].text().to_owned()),
-        count: [
-            &event["count"],
-            &event["series"]["count"],
-            &event["deprecatedCount"],
-        ]
-        .into_iter()
-        .find_map(Value::as_i64)
-        .unwrap_or(1),
+        count: [&event["count"], &event["series"]["count"]]
+            .into_iter()
+            .find_map(Value::as_i64)
+            .unwrap_or(1),
     };
     events.iter().map(event).collect()
-}
-
-fn last_seen(event: &Value) -> Option<Timestamp> {
-    let times = [
-        &event["lastTimestamp"],
-        &event["series"]["lastObservedTime"],
-        &event["deprecatedLastTimestamp"],
-        &event["eventTime"],
-    ];
-    times
-        .into_iter()
-        .find_map(|time| time.as_str()?.parse().ok())
 }
 
 /// The container may have restarted since it was judged, which moves the crashed run's log from

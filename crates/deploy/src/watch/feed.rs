@@ -274,10 +274,7 @@ fn has_ended(object: &Value) -> bool {
     let status = &object["status"];
     match object["kind"].text() {
         "Pod" => status["phase"] == "Succeeded" && object["metadata"]["ownerReferences"].is_null(),
-        "Job" => status["conditions"].items().iter().any(|condition| {
-            condition["status"] == "True"
-                && matches!(condition["type"].text(), "Complete" | "Failed")
-        }),
+        "Job" => object.has_ended(),
         _ => false,
     }
 }

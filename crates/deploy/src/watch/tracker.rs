@@ -15,8 +15,8 @@ use moorline_json::Value;
 use moorline_object::{ObjectId, kinds};
 use moorline_plan::{RunOutcome, Verdicts, outcome};
 use moorline_verdict::{
-    Expected, Filter, HealthRules, Jobs, Judge, Mender, Now, Outcome, Policy, Problem, Query,
-    Subject, Verdict,
+    Expected, HealthRules, Jobs, Judge, Mender, Now, Outcome, Policy, Problem, Query, Subject,
+    Verdict,
 };
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -374,7 +374,7 @@ impl Tracker {
             }
             if let Some(follower) = &watched.follower {
                 self.observer
-                    .find(&by_name(id))
+                    .find(&Query::named(id))
                     .into_iter()
                     .flatten()
                     .for_each(|object| drop(follower.send_replace(Some(object))));
@@ -441,12 +441,4 @@ impl Tracker {
 
 fn fresh_since(moment: Instant) -> Instant {
     moment.checked_sub(FRESH_FOR).unwrap_or(moment)
-}
-
-fn by_name(id: &ObjectId) -> Query {
-    Query {
-        kind: id.kind.clone(),
-        namespace: id.namespace.clone(),
-        filter: Filter::Name(id.name.clone()),
-    }
 }

@@ -1,17 +1,13 @@
 //! Ranges of addresses or ports, with both ends included. nft refuses a set of ones that overlap.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
+
+use crate::network::number;
 
 pub(super) type Range = (u128, u128);
 
 pub(super) fn of_network(network: &IpNet) -> Range {
-    let bits = |address| match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    };
-    (bits(network.network()), bits(network.broadcast()))
+    (number(network.network()), number(network.broadcast()))
 }
 
 /// In order, with a gap between each and the next.

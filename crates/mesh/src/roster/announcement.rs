@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::Roster;
 use crate::key::PublicKey;
-use crate::network::{DEFAULT_PORT, Endpoint, same_family};
+use crate::network::{DEFAULT_PORT, Endpoint, number, same_family};
 use crate::node::{Announcement, NodeFacts, Preferences};
 
 impl Announcement {
@@ -97,13 +97,6 @@ fn choose_addresses(roster: &Roster, facts: &NodeFacts) -> Vec<IpAddr> {
             .find(|address| !taken.contains(address))
     };
     roster.networks.mesh.iter().filter_map(choose).collect()
-}
-
-fn number(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    }
 }
 
 fn address_like(family: IpAddr, number: u128) -> IpAddr {

@@ -160,10 +160,7 @@ fn is_active(live: &Value) -> bool {
     let status = &live["status"];
     let has_ended = match live["kind"].text() {
         "Pod" => matches!(status["phase"].text(), "Succeeded" | "Failed"),
-        "Job" => status["conditions"].items().iter().any(|condition| {
-            matches!(condition["type"].text(), "Complete" | "Failed")
-                && condition["status"] == "True"
-        }),
+        "Job" => live.has_ended(),
         _ => false,
     };
     !has_ended && !live.is_terminating()

@@ -21,8 +21,8 @@ use crate::kinds::{self, Rule};
 use crate::limit::Limit;
 use crate::memory::Memory;
 use crate::{
-    Cluster, CustomResources, EventSource, Filter, Now, ObjectId, Outcome, Policy, Problem, Query,
-    Reason, Selector, Subject, Unknown, Verdict, Write, supersession,
+    Cluster, CustomResources, EventSource, Now, ObjectId, Outcome, Policy, Problem, Query, Reason,
+    Selector, Subject, Unknown, Verdict, Write, supersession,
 };
 
 /// Remembers what an object and its pods have shown, so that brief states are not lost.
@@ -256,12 +256,7 @@ pub fn status_before(
 }
 
 fn find(cluster: &dyn Cluster, id: &ObjectId) -> Result<Option<Arc<Value>>, Unknown> {
-    let query = Query {
-        kind: id.kind.clone(),
-        namespace: id.namespace.clone(),
-        filter: Filter::Name(id.name.clone()),
-    };
-    Ok(cluster.find(&query)?.into_iter().next())
+    Ok(cluster.find(&Query::named(id))?.into_iter().next())
 }
 
 fn conclude(mut cx: RuleContext, mut assessment: Assessment, limit: &Limit) -> Verdict {

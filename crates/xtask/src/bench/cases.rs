@@ -209,11 +209,7 @@ fn three_runs(
 /// It is never deleted, since that would load the control plane during later runs.
 pub(super) fn namespace(cluster: &Cluster) -> String {
     let name = unique_name("bench");
-    cluster.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
-    cluster.wait_until(
-        &format!("/api/v1/namespaces/{name}/serviceaccounts/default"),
-        |_| true,
-    );
+    crate::cluster::create_namespace(cluster, &name);
     name
 }
 

@@ -9,7 +9,7 @@ use moorline_verdict::{
     Judge, ObjectId, Policy, Subject, Verdict, holds_up_later_stages, is_written_early,
 };
 
-use super::{Tracker, by_name};
+use super::Tracker;
 use crate::secrets;
 
 /// Beyond this, only a new reason has Secrets read again.
@@ -53,7 +53,10 @@ impl Tracker {
         let site = &self.site.impatient(secrets::PATIENCE);
         let mut by_namespace: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for id in &waiting {
-            let found = self.observer.find(&by_name(id)).unwrap_or_default();
+            let found = self
+                .observer
+                .find(&moorline_verdict::Query::named(id))
+                .unwrap_or_default();
             by_namespace
                 .entry(site.namespace_of(id))
                 .or_default()

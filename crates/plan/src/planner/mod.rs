@@ -1,18 +1,21 @@
 //! Decides what to do with each object, from what was declared, recorded and observed.
 
+mod replicas;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_json::Value;
-use moorline_object::{Fields, GroupKind, ObjectId, kinds};
+use moorline_object::{Fields, ObjectId, kinds};
 use moorline_verdict::annotations;
 
+use self::replicas::Autoscaled;
 use crate::merge::{edits, last_applied, ownership};
 use crate::record::{HeldObject, Record, Revision, RunState};
 use crate::set::Method;
 use crate::{
-    Declared, Fault, FaultClass, ObjectPlan, OneOffs, Operation, Release, Replicas, Settings,
-    Stage, helm, order, recreation, release,
+    Declared, Fault, FaultClass, ObjectPlan, OneOffs, Operation, Release, Settings, Stage, helm,
+    order, recreation, release,
 };
 
 /// What was observed of the cluster.
@@ -338,32 +341,6 @@ impl Planner<'_> {
             )),
         }
     }
-
-    fn keeps_replicas(
-        &self,
-        object: &Declared,
-        found: Option<&Arc<Value>>,
-        autoscaled: &Autoscaled,
-        live: &Live,
-    ) -> bool {
-        if self.settings.replicas == Replicas::Manifest {
-            return false;
-        }
-        let declared = object.manifest["spec"].get("replicas");
-        let stopped = found.is_some_and(|found| found["spec"]["replicas"] == 0);
-        let key = object.id.clone();
-        // Zero is how one stops a workload, and an autoscaler leaves it there.
-        if declared.is_some_and(|count| *count == 0) && !autoscaled.from_zero.contains(&key) {
-            return false;
-        }
-        if autoscaled.targets.contains(&key) {
-            // An autoscaler leaves a workload at zero alone, unless something like KEDA drives it.
-            return !stopped || declared.is_none() || autoscaled.from_zero.contains(&key);
-        }
-        let unseen_autoscaler = !live.autoscalers.contains_key(object.id.namespace())
-            && found.is_some_and(|found| ownership::is_scaled_by_controller(found));
-        kinds::has_replicas(&object.id.kind) && (declared.is_none() || unseen_autoscaler)
-    }
 }
 
 /// Whether the live object is the release's, and was written from this very manifest.
@@ -389,42 +366,5 @@ fn former(object: &ObjectPlan, live: &Live) -> Option<Arc<Value>> {
     match found.annotation(last_applied::ANNOTATION).as_str() {
         Some(text) => serde_json::from_str(text).ok(),
         None => live.formers.get(&object.held()?.0.content).cloned(),
-    }
-}
-
-#[derive(Default)]
-struct Autoscaled {
-    targets: BTreeSet<ObjectId>,
-    from_zero: BTreeSet<ObjectId>,
-}
-
-impl Autoscaled {
-    /// One of the release's own autoscalers counts only as the set has it now.
-    fn of(
-        objects: &[Declared],
-        live: &Live,
-        is_leaving: impl Fn(&ObjectId, &Value) -> bool,
-    ) -> Self {
-        let kind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
-        let id = |kind, name: &str, namespace: &str| {
-            ObjectId::new(kind, name.to_owned(), Some(namespace.to_owned()))
-        };
-        let declared = objects.iter().filter(|object| object.id.kind == kind);
-        let declared = declared.map(|object| (object.id.namespace(), &*object.manifest));
-        let found = live.autoscalers.iter();
-        let found =
-            found.flat_map(|(namespace, all)| all.iter().map(|one| (namespace.as_str(), one)));
-        let staying = found
-            .filter(|(namespace, one)| !is_leaving(&id(kind.clone(), one.name(), namespace), one));
-        let mut autoscaled = Self::default();
-        for (namespace, autoscaler) in declared.chain(staying) {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            let target = id(GroupKind::of(target), target["name"].text(), namespace);
-            if autoscaler.controller().is_some() || autoscaler["spec"]["minReplicas"] == 0 {
-                autoscaled.from_zero.insert(target.clone());
-            }
-            autoscaled.targets.insert(target);
-        }
-        autoscaled
     }
 }
