@@ -120,10 +120,14 @@ impl ObjectReport {
                 WriteResult::Uncertain => Vec::new(),
             },
         });
+        let (action, write) = match progress.created_for_hooks.contains(object.id()) {
+            true => (Action::Create, WriteState::Written),
+            false => (object.action(), progress.state(object)),
+        };
         Self {
             source: Some(object.declared.source.clone()),
             takeover: takeover.unwrap_or_default(),
-            ..Self::new(object.id(), object.action(), progress.state(object))
+            ..Self::new(object.id(), action, write)
         }
     }
 

@@ -1,7 +1,7 @@
 //! How far a plan has been carried out. This is all that execution changes.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use moorline_json::Value;
@@ -33,6 +33,8 @@ pub struct Progress {
     pub writes: BTreeMap<ObjectId, WriteResult>,
     /// What later dry runs showed of objects whose first had to wait.
     pub rehearsed: BTreeMap<ObjectId, Rehearsed>,
+    /// What this run has created for its first hooks, and so before this plan.
+    pub created_for_hooks: BTreeSet<ObjectId>,
 }
 
 impl Progress {

@@ -112,6 +112,10 @@ pub(super) async fn roll_out(
     let mut second = Rollout {
         store: first.store,
         hooks: first.hooks,
+        progress: Progress {
+            created_for_hooks: first.progress.writes.into_keys().collect(),
+            ..Progress::default()
+        },
         is_recorded: true,
         ..Rollout::new(first.site, settings, &plan, provenance, prepared)
     };

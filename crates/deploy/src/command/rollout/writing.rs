@@ -176,11 +176,13 @@ impl<'a> Rollout<'a> {
                 takeover,
                 ..
             } = ObjectReport::of(object, progress);
-            site.session.emit(Event::Written {
-                id,
-                action,
-                takeover,
-            });
+            if !progress.created_for_hooks.contains(&id) {
+                site.session.emit(Event::Written {
+                    id,
+                    action,
+                    takeover,
+                });
+            }
             if judges_now && (verifies || object.stage.is_predeploy()) {
                 judge(site, tracker, object, progress, ran_before);
             }

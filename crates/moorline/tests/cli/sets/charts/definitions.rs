@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Shop, assert_idle, hook, printing, with_each_helm};
 use crate::sets::fixtures::Widgets;
 use crate::sets::{Findings, Sets};
+use crate::support::manifests::config_map;
 
 const FLAGS: &str = "--custom-resources exists";
 
@@ -179,4 +180,17 @@ fn a_definition_that_is_a_hook_is_guarded_too_and_so_is_being_served() {
         .says(&["v1 .spec.size", "--allow-crd-loss", "Nothing was written"]);
     shop.deploy("--allow-crd-loss").exits(0);
     assert_eq!(fields(&shop, &widgets), ["colour"]);
+}
+
+#[test]
+fn a_definition_that_is_created_ahead_of_a_hook_is_reported_as_created() {
+    let shop = Shop::new("chart-crd-hook");
+    let widgets = Widgets::new(&shop);
+    shop.write("shop/crds/widget.yaml", widgets.crd(&["v1"], &["size"]));
+    shop.template("a.yaml", hook(&config_map("a", "1"), "pre-install", &[]))
+        .template("b.yaml", config_map("b", "1"));
+    let run = shop.deploy("");
+    run.exits(0).says(&["2 objects (2 created)"]);
+    assert!(!run.stderr.contains("updated"), "{}", run.stderr);
+    assert_idle(&shop.deploy(""), 1);
 }
