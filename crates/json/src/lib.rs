@@ -4,16 +4,14 @@
 //! string an allocation, which was most of a deploy's memory and much of its time.
 
 mod convert;
-mod map;
 mod parse;
 mod value;
 
 pub use compact_str::CompactString as Text;
 pub use convert::{from_value, to_value};
-pub use map::Map;
 pub use parse::{Except, parse};
 pub use serde_json::Number;
-pub use value::{Index, Value};
+pub use value::{Index, Map, Value};
 
 #[doc(hidden)]
 pub use serde_json as foreign;

@@ -1,10 +1,13 @@
 //! The tree, and the ways into it.
 
+mod map;
+
 use std::{fmt, ops};
 
 use serde::Serialize;
 
-use crate::{Map, Number, Text};
+pub use self::map::Map;
+use crate::{Number, Text};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
