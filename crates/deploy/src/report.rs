@@ -30,6 +30,8 @@ pub struct Report {
     pub notes: Option<String>,
     /// Whether the run ended in a stage before the workloads, which were therefore not written.
     pub stopped_in_predeploy: bool,
+    /// Whether `--create-namespace` made it, as it must before the server can check what goes into it.
+    pub created_namespace: bool,
     pub pruned: Vec<ObjectId>,
     pub kept: Vec<Kept>,
     /// Objects that kubectl or krane applied and no release holds.
@@ -107,7 +109,7 @@ impl Report {
     pub fn has_written(&self) -> bool {
         let is_written =
             |it: &ObjectReport| matches!(it.write, WriteState::Written | WriteState::Uncertain);
-        !self.pruned.is_empty() || self.objects.iter().any(is_written)
+        self.created_namespace || !self.pruned.is_empty() || self.objects.iter().any(is_written)
     }
 }
 

@@ -233,7 +233,9 @@ fn remark(label: &str, texts: impl IntoIterator<Item = String>) -> Vec<Line> {
 
 /// Such as ` in 3.2s: revision 4, 12 objects (2 updated, 10 unchanged), 1 pruned.`
 fn account(report: &Report, invocation: &Invocation) -> String {
-    let nothing = if invocation.verb.writes() {
+    let nothing = if report.created_namespace {
+        " Only the namespace was created."
+    } else if invocation.verb.writes() {
         " Nothing was written."
     } else {
         ""

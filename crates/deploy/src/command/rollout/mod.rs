@@ -209,7 +209,10 @@ impl<'a> Rollout<'a> {
                 .create(namespaces.at("", home), &body, Mode::Real, Shape::Metadata)
                 .await
             {
-                Ok(_) => site.session.notice(format!("Created namespace {home}")),
+                Ok(_) => {
+                    self.report.created_namespace = true;
+                    site.session.notice(format!("Created namespace {home}"));
+                }
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
                     return Err(failed_to(&format!("create namespace {home}"), &error).into());

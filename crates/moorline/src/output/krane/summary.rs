@@ -68,7 +68,7 @@ pub(super) fn summary(
     if report.outcome == RunOutcome::Interrupted {
         summary.fragments.push("interrupted".to_owned());
     }
-    if report.outcome == RunOutcome::Refused {
+    if report.outcome == RunOutcome::Refused && !report.has_written() {
         summary
             .paragraphs
             .push(vec![Line::plain("Nothing was written.")]);

@@ -189,6 +189,12 @@ fn a_missing_namespace_is_made_only_on_request_and_never_deleted() {
         .prints(&[&format!("Namespace/{home}")]);
     assert!(!exists(0) && !exists(1));
 
+    let invalid = whole.clone() + &config_map("Not_A_Name", "1");
+    run("deploy", "--create-namespace", &invalid)
+        .exits(1)
+        .says(&["Only the namespace was created."]);
+    assert!(exists(0) && !exists(1));
+
     run("deploy", "--create-namespace", &whole).exits(0);
     let again = run("deploy", "--create-namespace --output json", &whole);
     assert_eq!(again.exits(0).written(), NONE);
