@@ -4,8 +4,8 @@ use moorline_json::Value;
 
 use crate::GroupKind;
 
-const BUILT_IN_GROUPS: [&str; 23] = [
-    "",
+/// Besides the core group.
+const BUILT_IN_GROUPS: [&str; 22] = [
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",
@@ -32,7 +32,7 @@ const BUILT_IN_GROUPS: [&str; 23] = [
 
 /// Whether a CRD or an aggregated API defines the group.
 pub fn is_custom(group: &str) -> bool {
-    !BUILT_IN_GROUPS.contains(&group)
+    !group.is_empty() && !BUILT_IN_GROUPS.contains(&group)
 }
 
 pub fn is_crd(kind: &GroupKind) -> bool {
