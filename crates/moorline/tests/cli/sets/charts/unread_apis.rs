@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use moorline_testbed::proxy::{Action, Proxy, Request};
+use moorline_testbed::tiers::{Feature, server_lacks};
 use serde_json::{Value, json};
 
 use super::{Shop, with_each_helm};
@@ -47,6 +48,8 @@ fn stale_policy<'a>(shop: &'a Shop, recovers: bool) -> Proxy<'a> {
     list.retain(|it| it["name"] != "policy");
     let stale = json!({"metadata": {"name": "policy"}, "versions": [{"version": "v1", "freshness": "Stale"}]});
     let stale = json!({"kind": "APIGroupDiscoveryList", "items": [stale]});
+    // An older server has no word for stale: the group's own request fails.
+    let tells_stale = !server_lacks(Feature("aggregated discovery", (1, 30)));
     let (helm_has_looked, is_over) = (AtomicBool::new(false), AtomicBool::new(false));
     Proxy::start(shop.cluster(), move |request| {
         match (request.path.as_str(), is_helms(request)) {
@@ -60,7 +63,8 @@ fn stale_policy<'a>(shop: &'a Shop, recovers: bool) -> Proxy<'a> {
                 is_over.store(true, Ordering::SeqCst);
                 Action::Pass
             }
-            ("/apis", false) => answer(&stale),
+            ("/apis", false) if tells_stale => answer(&stale),
+            ("/apis/policy/v1", false) if !tells_stale => Action::status(503),
             _ => Action::Pass,
         }
     })
