@@ -37,14 +37,11 @@ enum Target {
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let folder = cargo::workspace().join("fuzz");
     let host = cargo::host()?;
-    // So that the libraries under test are the ones that ship.
-    fs::copy(
-        cargo::workspace().join("Cargo.lock"),
-        folder.join("Cargo.lock"),
-    )?;
     // Naming the target keeps the flags away from build scripts.
     let built = cargo::command()
-        .args(["build", "--target", &host, "--target-dir", "target"])
+        .args(["build", "--locked", "--profile", "fuzz"])
+        .args(["--features", "targets,libfuzzer-sys/link_libfuzzer"])
+        .args(["--target", &host, "--target-dir", "target"])
         .current_dir(&folder)
         .env("RUSTFLAGS", COVERAGE)
         .status()?;
@@ -63,7 +60,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         for (number, seed) in seeds(*target, &name)?.iter().enumerate() {
             fs::write(corpus.join(format!("seed-{number}")), seed)?;
         }
-        let status = Command::new(folder.join(format!("target/{host}/debug/{name}")))
+        let status = Command::new(folder.join(format!("target/{host}/fuzz/{name}")))
             .arg(&corpus)
             .arg(format!("-max_total_time={}", arguments.seconds))
             .arg(format!("-artifact_prefix=artifacts/{name}-"))

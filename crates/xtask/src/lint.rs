@@ -21,7 +21,7 @@ pub(crate) fn run() -> Result<()> {
     let folders = [programs::conda(&TOOLS)?].into_iter();
     let path = env::join_paths(folders.chain(env::split_paths(&inherited)))?;
     let scripts = shell_scripts()?;
-    let checks: [(&str, Vec<&str>); 4] = [
+    let checks: [(&str, Vec<&str>); 3] = [
         ("actionlint", Vec::new()),
         ("shellcheck", scripts.iter().map(String::as_str).collect()),
         (
@@ -34,10 +34,6 @@ pub(crate) fn run() -> Result<()> {
                 "licenses",
                 "sources",
             ],
-        ),
-        (
-            "cargo",
-            vec!["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"],
         ),
     ];
     let mut failed = Vec::new();
