@@ -22,10 +22,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     file.behaviour();
     match to_manifest(&name, text, &BTreeSet::from_iter(file.triggers(&name))) {
         Ok(Some(manifest)) => assert_eq!(Spec::of(&manifest).unwrap().text, text),
-        Ok(None) => assert!(
-            name.as_str().contains("@."),
-            "only a template has no object"
-        ),
+        Ok(None) => assert!(name.is_template(), "only a template has no object"),
         Err(mistakes) => {
             let lines = text.split(['\n', '\r', '\0']).count();
             assert!(mistakes.iter().all(|mistake| mistake.line <= lines));
